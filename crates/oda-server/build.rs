@@ -8,7 +8,14 @@ use std::{env, fs, io};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-const SOURCES: [&str; 6] = ["src", "public", "index.html", "openapi.json", "package-lock.json", "vite.config.ts"];
+const SOURCES: [&str; 6] = [
+    "src",
+    "public",
+    "index.html",
+    "openapi.json",
+    "package-lock.json",
+    "vite.config.ts",
+];
 const NEEDS_NODE: &str = "Oda's web page is built with Node.js 20.19 or newer and npm. Install them (https://nodejs.org, \
                           or your system's nodejs and npm packages) and build again";
 
@@ -28,7 +35,10 @@ fn build() -> Result<(), Box<dyn Error>> {
             println!("cargo::rerun-if-changed={}", dist.display());
             PathBuf::from(dist)
         }
-        None => build_page(&Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../../web"), out.join("dist"))?,
+        None => build_page(
+            &Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../../web"),
+            out.join("dist"),
+        )?,
     };
     let page = out.join("page");
     if page.exists() {
@@ -38,7 +48,9 @@ fn build() -> Result<(), Box<dyn Error>> {
 }
 
 fn build_page(web: &Path, dist: PathBuf) -> Result<PathBuf, Box<dyn Error>> {
-    SOURCES.iter().for_each(|source| println!("cargo::rerun-if-changed={}", web.join(source).display()));
+    SOURCES
+        .iter()
+        .for_each(|source| println!("cargo::rerun-if-changed={}", web.join(source).display()));
     let npm = |arguments: &[&str]| {
         let run = Command::new("npm")
             .args(arguments)
@@ -48,11 +60,18 @@ fn build_page(web: &Path, dist: PathBuf) -> Result<PathBuf, Box<dyn Error>> {
             .status();
         match run {
             Ok(status) if status.success() => Ok(()),
-            Ok(_) => Err(format!("`npm {}` failed in web/; its output is below. {NEEDS_NODE}", arguments.join(" "))),
+            Ok(_) => Err(format!(
+                "`npm {}` failed in web/; its output is below. {NEEDS_NODE}",
+                arguments.join(" ")
+            )),
             Err(error) => Err(format!("cannot run npm: {error}. {NEEDS_NODE}")),
         }
     };
-    let modified = |file: &str| fs::metadata(web.join(file)).and_then(|metadata| metadata.modified()).ok();
+    let modified = |file: &str| {
+        fs::metadata(web.join(file))
+            .and_then(|metadata| metadata.modified())
+            .ok()
+    };
     if modified("node_modules/.package-lock.json") < modified("package-lock.json") {
         npm(&["ci", "--include=dev", "--no-audit", "--no-fund"])?;
     }

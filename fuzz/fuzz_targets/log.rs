@@ -6,7 +6,8 @@ use std::sync::{Arc, LazyLock};
 
 use oda_log::{Encoding, Kinds, Log, Place, RealDisk, Recovery};
 
-static ROOT: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir().expect("a scratch folder"));
+static ROOT: LazyLock<tempfile::TempDir> =
+    LazyLock::new(|| tempfile::tempdir().expect("a scratch folder"));
 
 fn contents(log: &Log) -> Vec<Vec<u8>> {
     let mut all = Vec::new();
@@ -20,17 +21,37 @@ fn contents(log: &Log) -> Vec<Vec<u8>> {
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let folder = tempfile::tempdir_in(ROOT.path()).expect("a scratch folder");
-    let kinds = Kinds { ends_turn: oda_core::ends_turn, holds_state: oda_core::holds_state };
-    let place = Place { disk: Arc::new(RealDisk), folder: folder.path().to_owned(), kinds };
-    let encoding = if bytes.starts_with(b"{") { Encoding::Plain } else { Encoding::Zstd };
+    let kinds = Kinds {
+        ends_turn: oda_core::ends_turn,
+        holds_state: oda_core::holds_state,
+    };
+    let place = Place {
+        disk: Arc::new(RealDisk),
+        folder: folder.path().to_owned(),
+        kinds,
+    };
+    let encoding = if bytes.starts_with(b"{") {
+        Encoding::Plain
+    } else {
+        Encoding::Zstd
+    };
     std::fs::write(place.path(encoding), bytes).expect("room for it");
-    place.read_anything(|_| ControlFlow::Continue(())).expect("salvage can read anything");
-    let Ok(mut log) = Log::open(place.clone(), None) else { return };
+    place
+        .read_anything(|_| ControlFlow::Continue(()))
+        .expect("salvage can read anything");
+    let Ok(mut log) = Log::open(place.clone(), None) else {
+        return;
+    };
 
     let (mut expected, next) = (contents(&log), br#""type":"stopped""#.to_vec());
-    log.lock().and_then(|_| log.append(std::slice::from_ref(&next), true)).expect("a log that opens takes a record");
+    log.lock()
+        .and_then(|_| log.append(std::slice::from_ref(&next), true))
+        .expect("a log that opens takes a record");
     drop(log);
     expected.push(next);
     let log = Log::open(place, None).expect("it opens again");
-    assert_eq!((contents(&log), log.recovery()), (expected, Recovery::default()));
+    assert_eq!(
+        (contents(&log), log.recovery()),
+        (expected, Recovery::default())
+    );
 });

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::turn::{Phase, Running};
 use crate::{
-    Accepted, CallId, Command, Effect, Header, Input, Inquiry, Job, Line, Piece, Record, Refusal, Rules, State, Ticket,
-    Time, TurnId, Usage, Waiting,
+    Accepted, CallId, Command, Effect, Header, Input, Inquiry, Job, Line, Piece, Record, Refusal,
+    Rules, State, Ticket, Time, TurnId, Usage, Waiting,
 };
 
 /// The rules of one chat. Its driver has these duties, in this order:
@@ -57,7 +57,15 @@ impl Chat {
     /// Runs nothing. If `state` has an open turn that no other copy is running, [`repair`](Self::repair) it.
     pub fn new(header: Header, state: State, rules: Rules) -> Self {
         let now = state.time.max(header.created);
-        Self { rules, header, state, live: Live::default(), now, unsaved: Vec::new(), effects: Vec::new() }
+        Self {
+            rules,
+            header,
+            state,
+            live: Live::default(),
+            now,
+            unsaved: Vec::new(),
+            effects: Vec::new(),
+        }
     }
 
     pub fn header(&self) -> &Header {
@@ -77,7 +85,11 @@ impl Chat {
         self.now = now;
         let accepted = match command {
             Command::Send { message, mode } => self.send(message, mode),
-            Command::Goal { command, revision, message } => self.goal_command(command, revision, message),
+            Command::Goal {
+                command,
+                revision,
+                message,
+            } => self.goal_command(command, revision, message),
             Command::Edit { id, text } => self.edit(id, text).map(|()| Accepted::Done),
             Command::Remove { id } => self.remove(id).map(|()| Accepted::Done),
             Command::Steer { id } => self.steer(id).map(|()| Accepted::Done),
@@ -98,9 +110,17 @@ impl Chat {
         self.now = now;
         match input {
             Input::Prepared { ticket, result } if self.awaits(ticket) => self.prepared(result),
-            Input::Delta { ticket, channel, text } if self.awaits(ticket) => self.stream_reply(channel, &text),
+            Input::Delta {
+                ticket,
+                channel,
+                text,
+            } if self.awaits(ticket) => self.stream_reply(channel, &text),
             Input::Completed { ticket, result } if self.awaits(ticket) => self.completed(result),
-            Input::Learned { ticket, window, rates } if self.awaits(ticket) => self.learned(window, rates),
+            Input::Learned {
+                ticket,
+                window,
+                rates,
+            } if self.awaits(ticket) => self.learned(window, rates),
             Input::Prepared { .. }
             | Input::Learned { .. }
             | Input::Delta { .. }
@@ -119,11 +139,20 @@ impl Chat {
 
     /// Does everything that can be done without waiting.
     pub(crate) fn advance(&mut self) {
-        while if self.live.turn.is_some() { self.advance_turn() } else { self.start_work() } {}
+        while if self.live.turn.is_some() {
+            self.advance_turn()
+        } else {
+            self.start_work()
+        } {}
         if self.time_count_due().is_some_and(|due| due <= self.now) {
             self.charge_goal(Usage::default());
         }
-        if self.live.piece.as_ref().is_some_and(|piece| piece.is_due(self.now)) {
+        if self
+            .live
+            .piece
+            .as_ref()
+            .is_some_and(|piece| piece.is_due(self.now))
+        {
             self.flush_piece();
         }
     }
@@ -146,15 +175,30 @@ impl Chat {
     /// Nothing comes out while a record is unsaved, except the cancelling of work that a failed save has orphaned.
     pub fn effects(&mut self) -> Vec<Effect> {
         let saved = self.unsaved.is_empty();
-        let cancels = |effect: &Effect| matches!(effect, Effect::CancelModel | Effect::CancelCall { .. });
-        self.effects.extract_if(.., |effect| saved || cancels(effect)).collect()
+        let cancels =
+            |effect: &Effect| matches!(effect, Effect::CancelModel | Effect::CancelCall { .. });
+        self.effects
+            .extract_if(.., |effect| saved || cancels(effect))
+            .collect()
     }
 
     pub fn deadline(&self) -> Option<Time> {
         let retry = self.retry_at();
         let idle = self.live.turn.is_none() && self.is_free();
-        let goal = if idle || retry.is_some() { self.goal_deadline() } else { None };
-        [self.live.piece.as_ref().map(Piece::due), retry, goal, self.time_count_due()].into_iter().flatten().min()
+        let goal = if idle || retry.is_some() {
+            self.goal_deadline()
+        } else {
+            None
+        };
+        [
+            self.live.piece.as_ref().map(Piece::due),
+            retry,
+            goal,
+            self.time_count_due(),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     /// While this is true, the writer's lock must be kept.
@@ -179,7 +223,12 @@ impl Chat {
     }
 
     fn awaits(&self, ticket: Ticket) -> bool {
-        let awaiting = |turn: &Running| matches!(turn.phase, Phase::Preparing | Phase::Replying | Phase::Summarising);
+        let awaiting = |turn: &Running| {
+            matches!(
+                turn.phase,
+                Phase::Preparing | Phase::Replying | Phase::Summarising
+            )
+        };
         ticket == self.live.last_ticket && self.live.turn.as_ref().is_some_and(awaiting)
     }
 
@@ -190,7 +239,10 @@ impl Chat {
 
     /// Takes back effects that have not left yet, and says whether there were any.
     pub(crate) fn withdraw(&mut self, matches: impl Fn(&Effect) -> bool) -> bool {
-        self.effects.extract_if(.., |effect| matches(effect)).count() > 0
+        self.effects
+            .extract_if(.., |effect| matches(effect))
+            .count()
+            > 0
     }
 
     pub(crate) fn record(&mut self, record: Record) {
@@ -199,7 +251,11 @@ impl Chat {
     }
 
     pub(crate) fn record_at(&mut self, time: Time, record: Record) {
-        let line = Line { seq: self.state.seq + 1, record, time };
+        let line = Line {
+            seq: self.state.seq + 1,
+            record,
+            time,
+        };
         self.state.apply(&line);
         self.unsaved.push(line);
     }

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use crate::context::{bytes_in, tokens_in};
 use crate::text::{head_and_tail, is_blank};
 use crate::turn::Phase;
-use crate::{CallStatus, Chat, Code, Completion, Message, Outcome, Part, Record, Refusal, ToolResult};
+use crate::{
+    CallStatus, Chat, Code, Completion, Message, Outcome, Part, Record, Refusal, ToolResult,
+};
 
 // In percent of the window. All but the first are of the room that the system prompt and the tools leave.
 const COMPACT_AT: u64 = 80;
@@ -48,7 +50,10 @@ struct Summarising {
 
 impl Compacting {
     pub fn after_reply(&self) -> Self {
-        Self { window: self.window, ..Self::default() }
+        Self {
+            window: self.window,
+            ..Self::default()
+        }
     }
 
     pub fn is_summarising(&self) -> bool {
@@ -59,10 +64,20 @@ impl Compacting {
 impl Chat {
     /// Says whether it took the turn over: by compacting, by asking for a summary, or by ending it.
     pub(crate) fn compact_if_needed(&mut self) -> bool {
-        let Some(turn) = &self.live.turn else { return false };
-        let Compacting { forced, done, ref job, overflows, .. } = turn.compacting;
+        let Some(turn) = &self.live.turn else {
+            return false;
+        };
+        let Compacting {
+            forced,
+            done,
+            ref job,
+            overflows,
+            ..
+        } = turn.compacting;
         let manual = turn.compact_focus.is_some();
-        let full = self.window().is_some_and(|window| self.state.context.tokens() >= window / 100 * COMPACT_AT);
+        let full = self
+            .window()
+            .is_some_and(|window| self.state.context.tokens() >= window / 100 * COMPACT_AT);
         if job.is_some() {
             self.ask_for_summary();
         } else if manual && done {
@@ -80,14 +95,19 @@ impl Chat {
     }
 
     fn window(&self) -> Option<u64> {
-        self.live.turn.as_ref().and_then(|turn| turn.compacting.window).or(self.state.ledger.window)
+        self.live
+            .turn
+            .as_ref()
+            .and_then(|turn| turn.compacting.window)
+            .or(self.state.ledger.window)
     }
 
     /// A share of the room for messages, in estimated tokens.
     fn room(&self, percent: u64) -> u64 {
         let context = &self.state.context;
         let window = self.window().unwrap_or(2 * context.tokens().max(16_000));
-        let window = u128::from(window) * u128::from(context.estimate()) / u128::from(context.tokens().max(1));
+        let window = u128::from(window) * u128::from(context.estimate())
+            / u128::from(context.tokens().max(1));
         (window as u64).saturating_sub(context.brief_tokens()) / 100 * percent
     }
 
@@ -100,17 +120,30 @@ impl Chat {
     /// Says whether there was anything to make smaller.
     fn compact(&mut self, manual: bool, overflows: u32) -> bool {
         let messages = self.state.context.messages();
-        let count = if manual { messages.len() } else { start_of_recent(messages, self.room(KEEP_RECENT)) };
+        let count = if manual {
+            messages.len()
+        } else {
+            start_of_recent(messages, self.room(KEEP_RECENT))
+        };
         let (old, recent) = messages.split_at(count);
-        let trimmed: Vec<_> =
-            old.iter().map(|message| trim(message, TRIMMED_RESULT_BYTES)).chain(self.fitted(recent)).collect();
+        let trimmed: Vec<_> = old
+            .iter()
+            .map(|message| trim(message, TRIMMED_RESULT_BYTES))
+            .chain(self.fitted(recent))
+            .collect();
         let (before, after, tokens) = (tokens_of(messages), tokens_of(&trimmed), tokens_of(old));
         let can_summarise = tokens >= MIN_SUMMARISED_TOKENS;
         let suffices = !manual && overflows < 2 && after <= self.room(TRIMMING_SUFFICES_AT);
         if after < before && (suffices || !can_summarise) {
             self.record_compaction(None, trimmed);
         } else if can_summarise {
-            let job = Summarising { count, tokens, text: as_text(old), piece: 0..0, summary: String::new() };
+            let job = Summarising {
+                count,
+                tokens,
+                text: as_text(old),
+                piece: 0..0,
+                summary: String::new(),
+            };
             self.set_compacting(|compacting| compacting.job = Some(job));
             self.ask_for_summary();
         } else {
@@ -122,17 +155,36 @@ impl Chat {
     /// The recent messages stay whole, unless the results of the last step alone fill the window.
     fn fitted(&self, recent: &[Arc<Message>]) -> Vec<Arc<Message>> {
         let room = self.room(TRIMMING_SUFFICES_AT);
-        let share = if tokens_of(recent) <= room { usize::MAX } else { bytes_in(room) / recent.len().max(1) };
-        recent.iter().map(|message| trim(message, share.max(TRIMMED_RESULT_BYTES))).collect()
+        let share = if tokens_of(recent) <= room {
+            usize::MAX
+        } else {
+            bytes_in(room) / recent.len().max(1)
+        };
+        recent
+            .iter()
+            .map(|message| trim(message, share.max(TRIMMED_RESULT_BYTES)))
+            .collect()
     }
 
     fn ask_for_summary(&mut self) {
         let room = bytes_in(self.room(PIECE));
-        let Some(turn) = &mut self.live.turn else { return };
-        let (failures, focus) = (turn.compacting.failures, turn.compact_focus.as_deref().unwrap_or_default());
-        let Some(job) = &mut turn.compacting.job else { return };
-        let bytes = (room >> failures).saturating_sub(job.summary.len()).max(room / 8).max(1024);
-        job.piece.end = job.text.floor_char_boundary(job.piece.start.saturating_add(bytes));
+        let Some(turn) = &mut self.live.turn else {
+            return;
+        };
+        let (failures, focus) = (
+            turn.compacting.failures,
+            turn.compact_focus.as_deref().unwrap_or_default(),
+        );
+        let Some(job) = &mut turn.compacting.job else {
+            return;
+        };
+        let bytes = (room >> failures)
+            .saturating_sub(job.summary.len())
+            .max(room / 8)
+            .max(1024);
+        job.piece.end = job
+            .text
+            .floor_char_boundary(job.piece.start.saturating_add(bytes));
         let earlier = if job.summary.is_empty() {
             String::new()
         } else {
@@ -149,16 +201,36 @@ impl Chat {
                 format!("The user asks you to keep this above all: {focus}")
             },
         );
-        self.request(Phase::Summarising, vec![Arc::new(Message::note(text))], false);
+        self.request(
+            Phase::Summarising,
+            vec![Arc::new(Message::note(text))],
+            false,
+        );
     }
 
-    pub(crate) fn summarised(&mut self, Completion { reply, usage, cut_off }: Completion) {
+    pub(crate) fn summarised(
+        &mut self,
+        Completion {
+            reply,
+            usage,
+            cut_off,
+        }: Completion,
+    ) {
         let usage = usage.unwrap_or_else(|| self.estimate(reply.tokens()));
-        let Some(job) = self.live.turn.as_mut().and_then(|turn| turn.compacting.job.as_mut()) else { return };
+        let Some(job) = self
+            .live
+            .turn
+            .as_mut()
+            .and_then(|turn| turn.compacting.job.as_mut())
+        else {
+            return;
+        };
         let fault = match () {
             () if is_blank(&reply.text) => Some("the model's summary was empty"),
             () if cut_off => Some("the model's summary was cut off"),
-            () if tokens_in(reply.text.len()) >= job.tokens => Some("the model's summary was no smaller"),
+            () if tokens_in(reply.text.len()) >= job.tokens => {
+                Some("the model's summary was no smaller")
+            }
             () => None,
         };
         if fault.is_none() {
@@ -169,9 +241,14 @@ impl Chat {
         if let Some(fault) = fault {
             return self.compaction_failed(fault);
         }
-        let Some(compacting) = self.live.turn.as_mut().map(|turn| &mut turn.compacting) else { return };
+        let Some(compacting) = self.live.turn.as_mut().map(|turn| &mut turn.compacting) else {
+            return;
+        };
         compacting.failures = 0;
-        if let Some(job) = compacting.job.take_if(|job| job.piece.end == job.text.len()) {
+        if let Some(job) = compacting
+            .job
+            .take_if(|job| job.piece.end == job.text.len())
+        {
             let recent = self.fitted(&self.state.context.messages()[job.count..]);
             let context = self
                 .restated(&job.summary, &recent)
@@ -186,33 +263,65 @@ impl Chat {
     /// The summary, and what must not depend on it.
     fn restated(&self, summary: &str, recent: &[Arc<Message>]) -> Vec<String> {
         let ledger = &self.state.ledger;
-        let mut text = format!(include_str!("../prompts/summary.md"), summary = summary.trim());
+        let mut text = format!(
+            include_str!("../prompts/summary.md"),
+            summary = summary.trim()
+        );
         if let Some(goal) = &ledger.goal {
             let _ = write!(text, "\n{}\n", goal.describe());
         }
         if !ledger.unknown_calls.is_empty() {
-            let calls: String = ledger.unknown_calls.iter().map(|call| format!("- {call}\n")).collect();
-            let _ = write!(text, include_str!("../prompts/unknown-calls.md"), calls = calls);
+            let calls: String = ledger
+                .unknown_calls
+                .iter()
+                .map(|call| format!("- {call}\n"))
+                .collect();
+            let _ = write!(
+                text,
+                include_str!("../prompts/unknown-calls.md"),
+                calls = calls
+            );
         }
-        let is_kept = |text: &String| recent.iter().any(|message| **message == Message::note(text.clone()));
-        ledger.instructions.clone().filter(|text| !is_kept(text)).into_iter().chain([text]).collect()
+        let is_kept = |text: &String| {
+            recent
+                .iter()
+                .any(|message| **message == Message::note(text.clone()))
+        };
+        ledger
+            .instructions
+            .clone()
+            .filter(|text| !is_kept(text))
+            .into_iter()
+            .chain([text])
+            .collect()
     }
 
     fn record_compaction(&mut self, summary: Option<String>, context: Vec<Arc<Message>>) {
         let context = context.iter().map(Message::without_reasoning).collect();
-        self.record(Record::Compacted { summary, context, ledger: Box::new(self.state.ledger.clone()) });
+        self.record(Record::Compacted {
+            summary,
+            context,
+            ledger: Box::new(self.state.ledger.clone()),
+        });
     }
 
     pub(crate) fn overflowed(&mut self, window: Option<u64>, message: &str) {
         let tokens = self.state.context.tokens();
-        let Some(turn) = &mut self.live.turn else { return };
+        let Some(turn) = &mut self.live.turn else {
+            return;
+        };
         let compacting = &mut turn.compacting;
         turn.phase = Phase::Ready;
         if compacting.job.is_some() {
             return self.compaction_failed(message);
         }
         // The estimate was too low, so the window is at most that in the estimate's own terms.
-        compacting.window = Some(window.or(self.state.ledger.window).unwrap_or(tokens).min(tokens));
+        compacting.window = Some(
+            window
+                .or(self.state.ledger.window)
+                .unwrap_or(tokens)
+                .min(tokens),
+        );
         (compacting.forced, compacting.overflows) = (true, compacting.overflows + 1);
         if compacting.overflows > MAX_FAILURES {
             self.too_large(message);
@@ -221,14 +330,24 @@ impl Chat {
 
     fn compaction_failed(&mut self, cause: &str) {
         self.set_compacting(|compacting| compacting.failures += 1);
-        if self.live.turn.as_ref().is_some_and(|turn| turn.compacting.failures >= MAX_FAILURES) {
+        if self
+            .live
+            .turn
+            .as_ref()
+            .is_some_and(|turn| turn.compacting.failures >= MAX_FAILURES)
+        {
             self.too_large(cause);
         }
     }
 
     fn too_large(&mut self, cause: &str) {
         let context = &self.state.context;
-        let largest = context.messages().iter().map(|message| message.tokens()).max().unwrap_or(0);
+        let largest = context
+            .messages()
+            .iter()
+            .map(|message| message.tokens())
+            .max()
+            .unwrap_or(0);
         let message = format!(
             "the chat could not be made to fit the model's window: {cause}. It takes about {} tokens, of which the \
              system prompt and tools take {} and the largest message {largest}. Nothing was lost. Choose a model with \
@@ -266,7 +385,10 @@ fn trim(message: &Arc<Message>, max_bytes: usize) -> Arc<Message> {
                 && result.status != CallStatus::ToolOutcomeUnknown =>
         {
             let text = head_and_tail(&result.text, max_bytes).into_owned();
-            Arc::new(Message::Result { call: *call, result: ToolResult::new(result.status, text) })
+            Arc::new(Message::Result {
+                call: *call,
+                result: ToolResult::new(result.status, text),
+            })
         }
         _ => message.clone(),
     }
@@ -281,13 +403,24 @@ fn as_text(messages: &[Arc<Message>]) -> String {
                 Part::Text { text: said } => writeln!(text, "USER: {said}"),
                 Part::TextFile { .. } | Part::Image(_) => Ok(()),
             }),
-            Message::Assistant { reply, .. } => writeln!(text, "YOU: {}", reply.text).and_then(|()| {
-                reply.calls.iter().try_for_each(|call| {
-                    writeln!(text, "CALL {}: {}", call.name, head_and_tail(&call.arguments, SUMMARISED_BYTES))
+            Message::Assistant { reply, .. } => {
+                writeln!(text, "YOU: {}", reply.text).and_then(|()| {
+                    reply.calls.iter().try_for_each(|call| {
+                        writeln!(
+                            text,
+                            "CALL {}: {}",
+                            call.name,
+                            head_and_tail(&call.arguments, SUMMARISED_BYTES)
+                        )
+                    })
                 })
-            }),
+            }
             Message::Result { result, .. } => {
-                writeln!(text, "RESULT: {}", head_and_tail(&result.text, SUMMARISED_BYTES))
+                writeln!(
+                    text,
+                    "RESULT: {}",
+                    head_and_tail(&result.text, SUMMARISED_BYTES)
+                )
             }
         };
     }

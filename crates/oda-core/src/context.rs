@@ -43,12 +43,18 @@ impl Context {
     }
 
     pub(crate) fn replace(&mut self, messages: impl IntoIterator<Item = Arc<Message>>) {
-        *self = Self { brief_tokens: self.brief_tokens, ..Self::default() };
+        *self = Self {
+            brief_tokens: self.brief_tokens,
+            ..Self::default()
+        };
         messages.into_iter().for_each(|message| self.push(message));
     }
 
     pub(crate) fn set_brief(&mut self, brief: &Brief) {
-        let tools = brief.tools.iter().map(|tool| tool.description.len() + tool.parameters.to_string().len() + 64);
+        let tools = brief
+            .tools
+            .iter()
+            .map(|tool| tool.description.len() + tool.parameters.to_string().len() + 64);
         self.brief_tokens = tokens_in(brief.system.len() + tools.sum::<usize>());
     }
 
@@ -61,18 +67,31 @@ impl Context {
 
     /// The content that the model last saw at `path`. What a compaction took out no longer counts as seen.
     pub fn seen(&self, path: &str) -> Option<Hash> {
-        self.messages.iter().rev().find_map(|message| match &**message {
-            Message::Result { result, .. } => Some(result.seen.as_ref().filter(|seen| seen.path == path)?.hash.clone()),
-            _ => None,
-        })
+        self.messages
+            .iter()
+            .rev()
+            .find_map(|message| match &**message {
+                Message::Result { result, .. } => Some(
+                    result
+                        .seen
+                        .as_ref()
+                        .filter(|seen| seen.path == path)?
+                        .hash
+                        .clone(),
+                ),
+                _ => None,
+            })
     }
 
     /// The model's replies, latest first.
     pub(crate) fn replies(&self) -> impl Iterator<Item = &Reply> {
-        self.messages.iter().rev().filter_map(|message| match &**message {
-            Message::Assistant { reply, .. } => Some(reply),
-            _ => None,
-        })
+        self.messages
+            .iter()
+            .rev()
+            .filter_map(|message| match &**message {
+                Message::Assistant { reply, .. } => Some(reply),
+                _ => None,
+            })
     }
 }
 
@@ -86,13 +105,22 @@ pub(crate) fn bytes_in(tokens: u64) -> usize {
 
 impl Reply {
     pub(crate) fn tokens(&self) -> u64 {
-        tokens_in(self.text.len() + self.calls.iter().map(|call| call.arguments.len() + 64).sum::<usize>())
+        tokens_in(
+            self.text.len()
+                + self
+                    .calls
+                    .iter()
+                    .map(|call| call.arguments.len() + 64)
+                    .sum::<usize>(),
+        )
     }
 }
 
 impl Message {
     pub(crate) fn note(text: String) -> Self {
-        Self::User { parts: vec![Part::Text { text }] }
+        Self::User {
+            parts: vec![Part::Text { text }],
+        }
     }
 
     pub(crate) fn tokens(&self) -> u64 {
@@ -115,7 +143,13 @@ impl Message {
     pub(crate) fn without_reasoning(self: &Arc<Self>) -> Arc<Self> {
         match &**self {
             Self::Assistant { step, reply } if reply.native.is_some() => {
-                Arc::new(Self::Assistant { step: *step, reply: Reply { native: None, ..reply.clone() } })
+                Arc::new(Self::Assistant {
+                    step: *step,
+                    reply: Reply {
+                        native: None,
+                        ..reply.clone()
+                    },
+                })
             }
             _ => self.clone(),
         }

@@ -13,24 +13,44 @@ pub(crate) struct Meter {
 
 impl Chat {
     pub(crate) fn learned(&mut self, window: Option<u64>, rates: Option<Rates>) {
-        self.live.turn.iter_mut().for_each(|turn| turn.meter.rates = rates);
+        self.live
+            .turn
+            .iter_mut()
+            .for_each(|turn| turn.meter.rates = rates);
         if window.is_some() && window != self.state.ledger.window {
-            self.record(Record::ModelChosen { name: self.state.ledger.model.clone(), window });
+            self.record(Record::ModelChosen {
+                name: self.state.ledger.model.clone(),
+                window,
+            });
         }
     }
 
     /// The usage of the request that is out, if its answer has `output` tokens.
     pub(crate) fn estimate(&self, output: u64) -> Usage {
-        let Some(Meter { sent_tokens: input, rates, .. }) = self.live.turn.as_ref().map(|turn| &turn.meter) else {
+        let Some(Meter {
+            sent_tokens: input,
+            rates,
+            ..
+        }) = self.live.turn.as_ref().map(|turn| &turn.meter)
+        else {
             return Usage::default();
         };
         let cost = rates.map(|rates| *input as f64 * rates.input + output as f64 * rates.output);
-        Usage { input: *input, cached: 0, output, cost }
+        Usage {
+            input: *input,
+            cached: 0,
+            output,
+            cost,
+        }
     }
 
     /// Counts a request that failed or was stopped after the model had begun to answer.
     pub(crate) fn count_unfinished_request(&mut self) {
-        let streamed = self.live.turn.as_mut().map_or(0, |turn| std::mem::take(&mut turn.meter.streamed_bytes));
+        let streamed = self
+            .live
+            .turn
+            .as_mut()
+            .map_or(0, |turn| std::mem::take(&mut turn.meter.streamed_bytes));
         if streamed > 0 {
             self.used(self.estimate(tokens_in(streamed)));
         }

@@ -18,7 +18,11 @@ impl Failing {
             _ if self.verdict().is_some() => {}
             false => *self = Self::default(),
             true => {
-                self.identical = if call == self.last { self.identical + 1 } else { 1 };
+                self.identical = if call == self.last {
+                    self.identical + 1
+                } else {
+                    1
+                };
                 (self.last, self.of_any_kind) = (call, self.of_any_kind + 1);
             }
         }
@@ -27,9 +31,12 @@ impl Failing {
     /// Why the turn must end, if it must.
     pub fn verdict(&self) -> Option<String> {
         if self.identical >= MAX_IDENTICAL {
-            Some(format!("the same call failed {MAX_IDENTICAL} times in a row"))
+            Some(format!(
+                "the same call failed {MAX_IDENTICAL} times in a row"
+            ))
         } else {
-            (self.of_any_kind >= MAX_OF_ANY_KIND).then(|| format!("{MAX_OF_ANY_KIND} calls in a row failed"))
+            (self.of_any_kind >= MAX_OF_ANY_KIND)
+                .then(|| format!("{MAX_OF_ANY_KIND} calls in a row failed"))
         }
     }
 }

@@ -22,11 +22,17 @@ pub type TurnId = u64;
 pub type StepId = u64;
 
 fn is_name(text: &str) -> bool {
-    (1..=64).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+    (1..=64).contains(&text.len())
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
 }
 
 fn is_hash(text: &str) -> bool {
-    text.len() == 64 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+    text.len() == 64
+        && text
+            .bytes()
+            .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
 /// Defines a string that is checked when it is made, so that it is safe in a path or a URL.
@@ -97,7 +103,10 @@ pub struct CallId {
 
 impl PartialSchema for CallId {
     fn schema() -> RefOr<Schema> {
-        ObjectBuilder::new().schema_type(Type::String).pattern(Some(r"^[0-9]{1,18}\.[0-9]{1,4}$")).into()
+        ObjectBuilder::new()
+            .schema_type(Type::String)
+            .pattern(Some(r"^[0-9]{1,18}\.[0-9]{1,4}$"))
+            .into()
     }
 }
 
@@ -108,7 +117,12 @@ impl TryFrom<String> for CallId {
 
     fn try_from(text: String) -> Result<Self, Refusal> {
         text.split_once('.')
-            .and_then(|(step, index)| Some(Self { step: step.parse().ok()?, index: index.parse().ok()? }))
+            .and_then(|(step, index)| {
+                Some(Self {
+                    step: step.parse().ok()?,
+                    index: index.parse().ok()?,
+                })
+            })
             .ok_or_else(|| Refusal::bad_id(&text, "a call id: use the form 12.0"))
     }
 }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Brief, Goal, LastTurn, MessageId, Mode, PlanItem, Settings, StepId, TurnId, Usage, UserMessage};
+use crate::{
+    Brief, Goal, LastTurn, MessageId, Mode, PlanItem, Settings, StepId, TurnId, Usage, UserMessage,
+};
 
 /// How many of the latest message ids are remembered, to make a repeated send harmless.
 const REMEMBERED_IDS: usize = 4096;
@@ -79,7 +81,9 @@ impl Ledger {
     }
 
     pub(crate) fn pending(&mut self, id: &MessageId) -> Option<&mut Pending> {
-        self.queue.iter_mut().find(|pending| pending.message.id == *id)
+        self.queue
+            .iter_mut()
+            .find(|pending| pending.message.id == *id)
     }
 
     pub(crate) fn dequeue(&mut self, id: &MessageId) {
@@ -87,23 +91,33 @@ impl Ledger {
     }
 
     pub(crate) fn first_steer(&self) -> Option<&Pending> {
-        self.queue.iter().find(|pending| pending.mode == Mode::Steer)
+        self.queue
+            .iter()
+            .find(|pending| pending.mode == Mode::Steer)
     }
 
     pub(crate) fn in_round(&self) -> bool {
-        self.turn.as_ref().is_some_and(|turn| turn.round_of.is_some())
+        self.turn
+            .as_ref()
+            .is_some_and(|turn| turn.round_of.is_some())
     }
 
     /// The goal, if the open turn is one of its rounds.
     pub(crate) fn round_goal(&self) -> Option<&Goal> {
-        self.goal.as_ref().filter(|goal| self.turn.as_ref().is_some_and(|turn| turn.round_of == Some(goal.id)))
+        self.goal.as_ref().filter(|goal| {
+            self.turn
+                .as_ref()
+                .is_some_and(|turn| turn.round_of == Some(goal.id))
+        })
     }
 
     /// A round's request is charged to its goal by the record that reports it, so that no cut can come between them.
     pub(crate) fn count(&mut self, usage: Usage) {
         self.usage += usage;
         if self.round_goal().is_some() {
-            self.goal.iter_mut().for_each(|goal| goal.spent.usage += usage);
+            self.goal
+                .iter_mut()
+                .for_each(|goal| goal.spent.usage += usage);
         }
         if let Some(turn) = &mut self.turn {
             turn.usage += usage;

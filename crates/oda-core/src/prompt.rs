@@ -51,12 +51,22 @@ pub fn check_prompt(text: &str, attachment_bytes: &[usize]) -> Result<(), Refusa
     if is_blank(text) && attachment_bytes.is_empty() {
         Err(Refusal::prompt_empty())
     } else if text.len() > MAX_PROMPT_BYTES {
-        too_large(format!("a message holds at most {} MiB of text; attach it as a file", MAX_PROMPT_BYTES >> 20))
+        too_large(format!(
+            "a message holds at most {} MiB of text; attach it as a file",
+            MAX_PROMPT_BYTES >> 20
+        ))
     } else if attachment_bytes.len() > MAX_ATTACHMENTS {
-        too_large(format!("a message carries at most {MAX_ATTACHMENTS} files; send the rest in another"))
-    } else if attachment_bytes.iter().any(|bytes| *bytes > MAX_ATTACHMENT_BYTES) {
+        too_large(format!(
+            "a message carries at most {MAX_ATTACHMENTS} files; send the rest in another"
+        ))
+    } else if attachment_bytes
+        .iter()
+        .any(|bytes| *bytes > MAX_ATTACHMENT_BYTES)
+    {
         let limit = MAX_ATTACHMENT_BYTES >> 20;
-        too_large(format!("an attachment holds at most {limit} MiB; put the file in the chat's folder and name it"))
+        too_large(format!(
+            "an attachment holds at most {limit} MiB; put the file in the chat's folder and name it"
+        ))
     } else {
         Ok(())
     }
@@ -86,10 +96,25 @@ impl UserMessage {
     }
 
     pub(crate) fn parts(&self) -> Vec<Part> {
-        let stamp = format!("[{} {}]", self.sent, self.time_zone.as_deref().unwrap_or("UTC"));
-        let mut parts = vec![Part::Text { text: format!("{stamp}\n{}", self.text) }];
-        for Attachment { name, media_type, bytes, hash, shown } in &self.attachments {
-            let text = format!("\n[Attached: {name} ({media_type}, {bytes} bytes), at ${FILES_VARIABLE}/{hash}]\n");
+        let stamp = format!(
+            "[{} {}]",
+            self.sent,
+            self.time_zone.as_deref().unwrap_or("UTC")
+        );
+        let mut parts = vec![Part::Text {
+            text: format!("{stamp}\n{}", self.text),
+        }];
+        for Attachment {
+            name,
+            media_type,
+            bytes,
+            hash,
+            shown,
+        } in &self.attachments
+        {
+            let text = format!(
+                "\n[Attached: {name} ({media_type}, {bytes} bytes), at ${FILES_VARIABLE}/{hash}]\n"
+            );
             parts.push(Part::Text { text });
             parts.extend(shown.clone());
         }
@@ -105,8 +130,16 @@ pub struct SlashCommand {
     pub description: &'static str,
 }
 
-const fn command(name: &'static str, usage: &'static str, description: &'static str) -> SlashCommand {
-    SlashCommand { name, usage, description }
+const fn command(
+    name: &'static str,
+    usage: &'static str,
+    description: &'static str,
+) -> SlashCommand {
+    SlashCommand {
+        name,
+        usage,
+        description,
+    }
 }
 
 pub const COMMANDS: [SlashCommand; 6] = [
@@ -115,9 +148,17 @@ pub const COMMANDS: [SlashCommand; 6] = [
         "/goal [--rounds N] [--check COMMAND] [--tokens N] [--cost USD] [--time 8h] OBJECTIVE",
         "Work toward an objective in rounds, or show the goal",
     ),
-    command("/goal edit", "/goal edit [OPTIONS] [OBJECTIVE]", "Change the goal's objective or limits"),
+    command(
+        "/goal edit",
+        "/goal edit [OPTIONS] [OBJECTIVE]",
+        "Change the goal's objective or limits",
+    ),
     command("/goal pause", "/goal pause", "Start no further round"),
     command("/goal resume", "/goal resume", "Go on with the goal"),
     command("/goal clear", "/goal clear", "Remove the goal"),
-    command("/compact", "/compact [WHAT TO KEEP]", "Summarise the chat so far, to free the model's context"),
+    command(
+        "/compact",
+        "/compact [WHAT TO KEEP]",
+        "Summarise the chat so far, to free the model's context",
+    ),
 ];

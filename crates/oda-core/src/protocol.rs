@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use crate::{
-    Answer, Brief, Budget, CallId, Channel, Completion, FileChange, GoalCommand, Job, MessageId, Mode, ModelError,
-    ModelInfo, Rates, Refusal, Request, Settings, ToolResult, TurnId, Usage, UserMessage,
+    Answer, Brief, Budget, CallId, Channel, Completion, FileChange, GoalCommand, Job, MessageId,
+    Mode, ModelError, ModelInfo, Rates, Refusal, Request, Settings, ToolResult, TurnId, Usage,
+    UserMessage,
 };
 
 /// Names one piece of work with the model, so that a late answer to an earlier one is ignored.
@@ -173,6 +174,12 @@ pub struct Rules {
 
 impl Default for Rules {
     fn default() -> Self {
-        Self { rounds: 256, blocked_rounds: 3, attended: false, helper: None, grants: Vec::new() }
+        Self {
+            rounds: 256,
+            blocked_rounds: 3,
+            attended: false,
+            helper: None,
+            grants: Vec::new(),
+        }
     }
 }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use crate::text::is_blank;
 use crate::{
-    Accepted, Chat, Code, GoalCommand, MessageId, Mode, Opening, Pending, Record, Refusal, UserMessage, check_prompt,
+    Accepted, Chat, Code, GoalCommand, MessageId, Mode, Opening, Pending, Record, Refusal,
+    UserMessage, check_prompt,
 };
 
 pub const MAX_QUEUED_MESSAGES: usize = 256;
@@ -13,7 +14,11 @@ const MAX_QUEUED_BYTES: usize = 8 << 20;
 
 impl Chat {
     pub(crate) fn send(&mut self, message: UserMessage, mode: Mode) -> Result<Accepted, Refusal> {
-        let sizes: Vec<_> = message.attachments.iter().map(|attachment| attachment.bytes as usize).collect();
+        let sizes: Vec<_> = message
+            .attachments
+            .iter()
+            .map(|attachment| attachment.bytes as usize)
+            .collect();
         check_prompt(&message.text, &sizes)?;
         let id = message.id.clone();
         if self.state.ledger.has_accepted(&id) {
@@ -23,12 +28,19 @@ impl Chat {
         self.check_not_archived()?;
         self.check_room(1, message.text.len())?;
 
-        let mode = if self.can_steer(&message) { mode } else { Mode::Queue };
+        let mode = if self.can_steer(&message) {
+            mode
+        } else {
+            Mode::Queue
+        };
         (self.live.queue_runs, self.live.waiting) = (true, None);
         if self.live.turn.is_none() && self.is_free() && self.state.ledger.queue.is_empty() {
             self.open_prompt(Arc::new(message));
         } else {
-            self.record(Record::Queued { message: Arc::new(message), mode });
+            self.record(Record::Queued {
+                message: Arc::new(message),
+                mode,
+            });
         }
         Ok(Accepted::Sent { id, mode })
     }
@@ -44,13 +56,23 @@ impl Chat {
         check_prompt(&text, &[])?;
         self.check_room(0, text.len().saturating_sub(message.text.len()))?;
         if GoalCommand::parse(&text).is_some() {
-            return Err(Refusal::invalid("a /goal command acts at once and cannot wait; send it instead"));
+            return Err(Refusal::invalid(
+                "a /goal command acts at once and cannot wait; send it instead",
+            ));
         }
-        let edited = UserMessage { text, ..UserMessage::clone(message) };
+        let edited = UserMessage {
+            text,
+            ..UserMessage::clone(message)
+        };
         if *mode == Mode::Steer && edited.compact_focus().is_some() {
-            return Err(Refusal::invalid("/compact cannot steer; send it as a message of its own"));
+            return Err(Refusal::invalid(
+                "/compact cannot steer; send it as a message of its own",
+            ));
         }
-        self.record(Record::QueueEdited { id, text: edited.text });
+        self.record(Record::QueueEdited {
+            id,
+            text: edited.text,
+        });
         Ok(())
     }
 
@@ -82,7 +104,13 @@ impl Chat {
         if self.live.shutting_down || !self.is_free() {
             return false;
         }
-        match self.state.ledger.queue.first().filter(|_| self.live.queue_runs) {
+        match self
+            .state
+            .ledger
+            .queue
+            .first()
+            .filter(|_| self.live.queue_runs)
+        {
             Some(pending) => {
                 self.open_prompt(pending.message.clone());
                 true
@@ -94,7 +122,8 @@ impl Chat {
     /// Whether work starts as soon as the chat is free.
     pub(crate) fn has_work(&self) -> bool {
         let message = self.live.queue_runs && !self.state.ledger.queue.is_empty();
-        !self.live.shutting_down && (message || (self.live.going.is_some() && self.live.waiting.is_none()))
+        !self.live.shutting_down
+            && (message || (self.live.going.is_some() && self.live.waiting.is_none()))
     }
 
     fn open_prompt(&mut self, message: Arc<UserMessage>) {
@@ -107,16 +136,20 @@ impl Chat {
     /// Moves every waiting steer into the running turn.
     pub(crate) fn take_steers(&mut self) {
         while let Some(pending) = self.state.ledger.first_steer() {
-            self.record(Record::Steered { message: pending.message.clone() });
-            self.live.turn.iter_mut().for_each(|turn| turn.has_user = true);
+            self.record(Record::Steered {
+                message: pending.message.clone(),
+            });
+            self.live
+                .turn
+                .iter_mut()
+                .for_each(|turn| turn.has_user = true);
         }
     }
 
     pub(crate) fn is_steerable(&self) -> bool {
-        self.live
-            .turn
-            .as_ref()
-            .is_some_and(|turn| turn.halt.is_none() && !turn.is_closing() && turn.compact_focus.is_none())
+        self.live.turn.as_ref().is_some_and(|turn| {
+            turn.halt.is_none() && !turn.is_closing() && turn.compact_focus.is_none()
+        })
     }
 
     fn can_steer(&self, message: &UserMessage) -> bool {
@@ -124,16 +157,28 @@ impl Chat {
     }
 
     fn pending(&self, id: &MessageId) -> Result<&Pending, Refusal> {
-        self.state.ledger.queue.iter().find(|pending| pending.message.id == *id).ok_or_else(Refusal::not_pending)
+        self.state
+            .ledger
+            .queue
+            .iter()
+            .find(|pending| pending.message.id == *id)
+            .ok_or_else(Refusal::not_pending)
     }
 
     fn check_room(&self, messages: usize, bytes: usize) -> Result<(), Refusal> {
         let queue = &self.state.ledger.queue;
         let queued_bytes: usize = queue.iter().map(|pending| pending.message.text.len()).sum();
-        if queue.len() + messages <= MAX_QUEUED_MESSAGES && queued_bytes + bytes <= MAX_QUEUED_BYTES {
+        if queue.len() + messages <= MAX_QUEUED_MESSAGES && queued_bytes + bytes <= MAX_QUEUED_BYTES
+        {
             return Ok(());
         }
-        let limit = format!("{MAX_QUEUED_MESSAGES} messages or {} MiB of text", MAX_QUEUED_BYTES >> 20);
-        Err(Refusal::new(Code::QueueFull, format!("at most {limit} can wait; remove some, or let them run")))
+        let limit = format!(
+            "{MAX_QUEUED_MESSAGES} messages or {} MiB of text",
+            MAX_QUEUED_BYTES >> 20
+        );
+        Err(Refusal::new(
+            Code::QueueFull,
+            format!("at most {limit} can wait; remove some, or let them run"),
+        ))
     }
 }

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Actor, Answer, Brief, CallId, Channel, ChatId, Effort, FileChange, Goal, GoalEvent, Intent, Ledger, Message,
-    MessageId, Mode, Permissions, PlanItem, Question, Refusal, Reply, Seq, Spent, StepId, Time, ToolResult, TurnId,
-    Usage, UserMessage,
+    Actor, Answer, Brief, CallId, Channel, ChatId, Effort, FileChange, Goal, GoalEvent, Intent,
+    Ledger, Message, MessageId, Mode, Permissions, PlanItem, Question, Refusal, Reply, Seq, Spent,
+    StepId, Time, ToolResult, TurnId, Usage, UserMessage,
 };
 
 /// A log's first line, after its version.
@@ -49,14 +49,23 @@ impl Line {
     /// record twice, once for its type and once for the time beside it.
     pub fn decode(seq: Seq, json: &[u8], fields: &[u8]) -> Option<Self> {
         let digits = fields.iter().rposition(|byte| !byte.is_ascii_digit())? + 1;
-        let (_, time) = Some(fields.split_at(digits)).filter(|(before, _)| before.ends_with(b",\"time\":"))?;
+        let (_, time) =
+            Some(fields.split_at(digits)).filter(|(before, _)| before.ends_with(b",\"time\":"))?;
         let record = serde_json::from_str(str::from_utf8(json).ok()?).ok()?;
-        Some(Self { seq, record, time: str::from_utf8(time).ok()?.parse().ok()? })
+        Some(Self {
+            seq,
+            record,
+            time: str::from_utf8(time).ok()?.parse().ok()?,
+        })
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "type",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase"
+)]
 pub enum Record {
     Queued {
         message: Arc<UserMessage>,
@@ -203,7 +212,11 @@ pub enum Record {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "kind",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase"
+)]
 pub enum Opening {
     Prompt {
         message: Arc<UserMessage>,
@@ -290,9 +303,14 @@ pub const MAX_FOREIGN_DEPTH: usize = 64;
 
 pub fn nests_within(value: &serde_json::Value, depth: usize) -> bool {
     match value {
-        serde_json::Value::Array(items) => depth > 0 && items.iter().all(|item| nests_within(item, depth - 1)),
+        serde_json::Value::Array(items) => {
+            depth > 0 && items.iter().all(|item| nests_within(item, depth - 1))
+        }
         serde_json::Value::Object(members) => {
-            depth > 0 && members.values().all(|member| nests_within(member, depth - 1))
+            depth > 0
+                && members
+                    .values()
+                    .all(|member| nests_within(member, depth - 1))
         }
         _ => true,
     }

@@ -87,7 +87,10 @@ impl std::error::Error for Refusal {}
 
 impl Refusal {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
+        Self {
+            code,
+            message: message.into(),
+        }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -99,11 +102,17 @@ impl Refusal {
     }
 
     pub(crate) fn prompt_empty() -> Self {
-        Self::new(Code::PromptEmpty, "prompt content must include non-whitespace text or an attachment")
+        Self::new(
+            Code::PromptEmpty,
+            "prompt content must include non-whitespace text or an attachment",
+        )
     }
 
     pub(crate) fn time_zone() -> Self {
-        Self::new(Code::PromptTimeZone, "clientTimeZone must be UTC or a valid IANA Area/Location name")
+        Self::new(
+            Code::PromptTimeZone,
+            "clientTimeZone must be UTC or a valid IANA Area/Location name",
+        )
     }
 
     pub(crate) fn not_pending() -> Self {
@@ -115,32 +124,53 @@ impl Refusal {
     }
 
     pub(crate) fn empty_edit() -> Self {
-        Self::new(Code::QueueEmptyEdit, "queue edit content must include non-whitespace text")
+        Self::new(
+            Code::QueueEmptyEdit,
+            "queue edit content must include non-whitespace text",
+        )
     }
 
     pub(crate) fn steer_unavailable() -> Self {
-        Self::new(Code::QueueSteerUnavailable, "current turn no longer accepts steering")
+        Self::new(
+            Code::QueueSteerUnavailable,
+            "current turn no longer accepts steering",
+        )
     }
 
     pub(crate) fn archived() -> Self {
-        Self::new(Code::SessionArchived, "this chat is archived; unarchive it to go on")
+        Self::new(
+            Code::SessionArchived,
+            "this chat is archived; unarchive it to go on",
+        )
     }
 
     pub(crate) fn no_goal() -> Self {
-        Self::new(Code::GoalNone, "this chat has no goal; set one with /goal OBJECTIVE")
+        Self::new(
+            Code::GoalNone,
+            "this chat has no goal; set one with /goal OBJECTIVE",
+        )
     }
 
     pub(crate) fn stale(current: Option<&Goal>) -> Self {
         let now = current.map_or_else(|| "There is no goal now.".to_owned(), Goal::describe);
-        Self::new(Code::GoalStale, format!("the goal changed meanwhile; look at it and try again.\n{now}"))
+        Self::new(
+            Code::GoalStale,
+            format!("the goal changed meanwhile; look at it and try again.\n{now}"),
+        )
     }
 
     pub fn shutting_down() -> Self {
-        Self::new(Code::ShuttingDown, "Oda is shutting down; start it again and repeat this")
+        Self::new(
+            Code::ShuttingDown,
+            "Oda is shutting down; start it again and repeat this",
+        )
     }
 
     pub fn not_found(chat: &ChatId) -> Self {
-        Self::new(Code::SessionNotFound, format!("there is no chat \"{chat}\"; `oda sessions list` shows the chats"))
+        Self::new(
+            Code::SessionNotFound,
+            format!("there is no chat \"{chat}\"; `oda sessions list` shows the chats"),
+        )
     }
 
     pub fn writer_held() -> Self {
@@ -152,7 +182,9 @@ impl Refusal {
     }
 
     pub fn torn_tail(chat: &ChatId) -> Self {
-        let message = format!("session \"{chat}\" recovered from a torn tail; incomplete tail bytes were discarded");
+        let message = format!(
+            "session \"{chat}\" recovered from a torn tail; incomplete tail bytes were discarded"
+        );
         Self::new(Code::SessionTornTail, message)
     }
 

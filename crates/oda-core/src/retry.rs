@@ -19,19 +19,30 @@ pub(crate) struct Failures {
 
 impl Chat {
     pub(crate) fn request_failed(&mut self, ModelError { kind, message }: ModelError) {
-        let closing = self.live.turn.as_ref().is_some_and(|turn| turn.is_closing());
+        let closing = self
+            .live
+            .turn
+            .as_ref()
+            .is_some_and(|turn| turn.is_closing());
         let retry_at = match kind {
             _ if closing => None,
             ModelErrorKind::Passing { wait_ms } => self.next_try(wait_ms),
             ModelErrorKind::Overflow { .. } => Some(self.now),
-            ModelErrorKind::ReasoningRefused => {
-                self.state.context.replies().any(|reply| reply.native.is_some()).then_some(self.now)
-            }
+            ModelErrorKind::ReasoningRefused => self
+                .state
+                .context
+                .replies()
+                .any(|reply| reply.native.is_some())
+                .then_some(self.now),
             ModelErrorKind::Final => None,
         };
         if let Some(step) = self.state.step.as_ref().map(|step| step.id) {
             self.supersede_piece(None);
-            self.record(Record::StepFailed { step, message: message.clone(), retry_at });
+            self.record(Record::StepFailed {
+                step,
+                message: message.clone(),
+                retry_at,
+            });
         }
         self.count_unfinished_request();
         match (retry_at, kind) {
@@ -54,10 +65,15 @@ impl Chat {
         let backoff = (FIRST_BACKOFF_MS << failures.count.min(16)).min(MAX_BACKOFF_MS);
         failures.count += 1;
         // The clock's last digits spread out chats that failed together.
-        let wait = hint_ms.unwrap_or(backoff - self.now % (backoff / 4)).max(MIN_WAIT_MS);
+        let wait = hint_ms
+            .unwrap_or(backoff - self.now % (backoff / 4))
+            .max(MIN_WAIT_MS);
         let at = self.now.saturating_add(wait);
-        let allowed =
-            if patient { at <= since + PATIENCE_MS } else { failures.count <= MAX_RETRIES && wait <= PATIENCE_MS };
+        let allowed = if patient {
+            at <= since + PATIENCE_MS
+        } else {
+            failures.count <= MAX_RETRIES && wait <= PATIENCE_MS
+        };
         allowed.then_some(at)
     }
 }

@@ -4,7 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::text::one_line;
-use crate::{Chat, Code, Evidence, Header, Line, Opening, Record, Refusal, Rules, Seq, State, UserMessage};
+use crate::{
+    Chat, Code, Evidence, Header, Line, Opening, Record, Refusal, Rules, Seq, State, UserMessage,
+};
 
 /// How far ahead it looks to tell a record that is out of place from one that follows a gap.
 const RUNS_AHEAD: usize = 64;
@@ -27,11 +29,23 @@ pub struct Salvage {
 /// Of a stretch that jumps ahead and the records that it jumps over, the larger part counts as in its place.
 fn in_place(seqs: &[Seq]) -> Vec<bool> {
     let runs = seqs.chunk_by(|one, next| one.checked_add(1) == Some(*next));
-    let runs: Vec<Range<Seq>> = runs.map(|run| run[0]..run[0].saturating_add(run.len() as u64)).collect();
+    let runs: Vec<Range<Seq>> = runs
+        .map(|run| run[0]..run[0].saturating_add(run.len() as u64))
+        .collect();
     let (mut verdicts, mut next) = (Vec::with_capacity(seqs.len()), 1);
     for (index, run) in runs.iter().enumerate() {
-        let overlap = |later: &Range<Seq>| later.end.min(run.start).saturating_sub(later.start.max(next));
-        let fits = runs[index + 1..].iter().take(RUNS_AHEAD).map(overlap).sum::<u64>() < run.end - run.start;
+        let overlap = |later: &Range<Seq>| {
+            later
+                .end
+                .min(run.start)
+                .saturating_sub(later.start.max(next))
+        };
+        let fits = runs[index + 1..]
+            .iter()
+            .take(RUNS_AHEAD)
+            .map(overlap)
+            .sum::<u64>()
+            < run.end - run.start;
         verdicts.extend(run.clone().map(|seq| fits && seq >= next));
         next = if fits { next.max(run.end) } else { next };
     }
@@ -41,8 +55,19 @@ fn in_place(seqs: &[Seq]) -> Vec<bool> {
 impl Salvage {
     /// `seqs` are the numbers of the records that will be [`read`](Self::read), in that order.
     pub fn new(header: Header, seqs: &[Seq]) -> Self {
-        let (chat, in_place) = (Chat::new(header, State::default(), Rules::default()), in_place(seqs).into_iter());
-        Self { chat, in_place, last_seq: 0, turn: None, broken: false, left_out: Vec::new(), doubtful: Vec::new() }
+        let (chat, in_place) = (
+            Chat::new(header, State::default(), Rules::default()),
+            in_place(seqs).into_iter(),
+        );
+        Self {
+            chat,
+            in_place,
+            last_seq: 0,
+            turn: None,
+            broken: false,
+            left_out: Vec::new(),
+            doubtful: Vec::new(),
+        }
     }
 
     /// Takes the next valid record in file order, and returns records for the new log.
@@ -65,7 +90,11 @@ impl Salvage {
         }
         if ends_turn {
             self.broken = false;
-            self.turn.take().into_iter().flatten().for_each(|line| self.keep(line));
+            self.turn
+                .take()
+                .into_iter()
+                .flatten()
+                .for_each(|line| self.keep(line));
         }
         self.chat.saved()
     }
@@ -74,14 +103,31 @@ impl Salvage {
     pub fn finish(mut self) -> (Vec<Line>, String) {
         self.drop_turn();
         self.chat.repair(None, &Evidence::new());
-        let range = |(from, to): &(Seq, Seq)| if from == to { from.to_string() } else { format!("{from} to {to}") };
-        let mut report = match self.left_out.iter().map(range).collect::<Vec<_>>().as_slice() {
+        let range = |(from, to): &(Seq, Seq)| {
+            if from == to {
+                from.to_string()
+            } else {
+                format!("{from} to {to}")
+            }
+        };
+        let mut report = match self
+            .left_out
+            .iter()
+            .map(range)
+            .collect::<Vec<_>>()
+            .as_slice()
+        {
             [] => "Every record that could be read was kept.".to_owned(),
-            ranges => format!("Left out: records {}, which were damaged or part of a broken turn.", ranges.join(", ")),
+            ranges => format!(
+                "Left out: records {}, which were damaged or part of a broken turn.",
+                ranges.join(", ")
+            ),
         };
         for message in &self.doubtful {
-            report +=
-                &format!("\nThis message may have run there, so it is not queued: {}", one_line(&message.text, 500));
+            report += &format!(
+                "\nThis message may have run there, so it is not queued: {}",
+                one_line(&message.text, 500)
+            );
         }
         (self.chat.saved(), report)
     }
@@ -92,23 +138,42 @@ impl Salvage {
         let message = "This chat was salvaged from a damaged log, and records are missing here. Actions that are not \
                        shown may have run. The damaged log is unchanged.";
         if !std::mem::replace(&mut self.broken, true) {
-            self.chat.repair(Some(Refusal::new(Code::SessionRecordsDropped, message)), &Evidence::new());
+            self.chat.repair(
+                Some(Refusal::new(Code::SessionRecordsDropped, message)),
+                &Evidence::new(),
+            );
         }
-        self.chat.state.ledger.queue.clone().into_iter().for_each(|pending| self.doubt(pending.message));
+        self.chat
+            .state
+            .ledger
+            .queue
+            .clone()
+            .into_iter()
+            .for_each(|pending| self.doubt(pending.message));
     }
 
     fn doubt(&mut self, message: Arc<UserMessage>) {
-        self.chat.record_at(self.chat.state.time, Record::QueueRemoved { id: message.id.clone() });
+        self.chat.record_at(
+            self.chat.state.time,
+            Record::QueueRemoved {
+                id: message.id.clone(),
+            },
+        );
         self.doubtful.retain(|other| other.id != message.id);
         self.doubtful.push(message);
     }
 
     fn drop_turn(&mut self) {
-        self.turn.take().into_iter().flatten().for_each(|line| self.keep_standing(line));
+        self.turn
+            .take()
+            .into_iter()
+            .flatten()
+            .for_each(|line| self.keep_standing(line));
     }
 
     fn keep(&mut self, line: Line) {
-        self.doubtful.retain(|message| taken_in(&line.record).is_none_or(|taken| taken.id != message.id));
+        self.doubtful
+            .retain(|message| taken_in(&line.record).is_none_or(|taken| taken.id != message.id));
         self.chat.record_at(line.time, line.record);
     }
 
@@ -126,7 +191,9 @@ impl Salvage {
             | Record::Archived
             | Record::Unarchived => self.keep(line),
             record => {
-                taken_in(record).into_iter().for_each(|message| self.doubt(message.clone()));
+                taken_in(record)
+                    .into_iter()
+                    .for_each(|message| self.doubt(message.clone()));
                 self.leave_out(line.seq, line.seq);
             }
         }
@@ -143,9 +210,10 @@ impl Salvage {
 fn taken_in(record: &Record) -> Option<&Arc<UserMessage>> {
     match record {
         Record::Steered { message }
-        | Record::TurnStarted { opening: Opening::Prompt { message } | Opening::Compact { message }, .. } => {
-            Some(message)
-        }
+        | Record::TurnStarted {
+            opening: Opening::Prompt { message } | Opening::Compact { message },
+            ..
+        } => Some(message),
         _ => None,
     }
 }

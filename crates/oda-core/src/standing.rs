@@ -11,7 +11,9 @@ impl Chat {
     pub(crate) fn rename(&mut self, title: &str) -> Result<(), Refusal> {
         let title = one_line(title, 3 * TITLE_BYTES);
         if title.is_empty() {
-            return Err(Refusal::invalid("a title needs text that is not only spaces"));
+            return Err(Refusal::invalid(
+                "a title needs text that is not only spaces",
+            ));
         }
         self.record(Record::Renamed { title });
         Ok(())
@@ -41,7 +43,11 @@ impl Chat {
     }
 
     pub(crate) fn check_not_archived(&self) -> Result<(), Refusal> {
-        if self.state.ledger.archived { Err(Refusal::archived()) } else { Ok(()) }
+        if self.state.ledger.archived {
+            Err(Refusal::archived())
+        } else {
+            Ok(())
+        }
     }
 
     /// The end of a job wakes a waiting goal, and reaches the model at its next step.
@@ -51,7 +57,11 @@ impl Chat {
             if let Some(how) = &job.ended {
                 live.waiting = None;
                 if live.job_news.len() < MAX_JOB_NEWS {
-                    live.job_news.push(format!("[Job {} ended ({how}): {}]", job.id, one_line(&job.command, 200)));
+                    live.job_news.push(format!(
+                        "[Job {} ended ({how}): {}]",
+                        job.id,
+                        one_line(&job.command, 200)
+                    ));
                 }
             }
         }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use crate::step::{OpenCall, Stage, Step};
 use crate::text::{is_blank, one_line};
 use crate::{
-    Actor, Answer, CallId, CallStatus, Context, Goal, GoalEvent, LastTurn, Ledger, Line, Message, Mode, Opening,
-    Outcome, Pending, Question, Record, Reply, Seq, StepId, Time, ToolResult, Topic, Turn, TurnId, UserMessage,
+    Actor, Answer, CallId, CallStatus, Context, Goal, GoalEvent, LastTurn, Ledger, Line, Message,
+    Mode, Opening, Outcome, Pending, Question, Record, Reply, Seq, StepId, Time, ToolResult, Topic,
+    Turn, TurnId, UserMessage,
 };
 
 pub(crate) const TITLE_BYTES: usize = 80;
@@ -30,33 +31,51 @@ impl State {
         match &line.record {
             Record::Queued { message, mode } => {
                 ledger.accept(&message.id);
-                ledger.queue.push(Pending { message: message.clone(), mode: *mode });
+                ledger.queue.push(Pending {
+                    message: message.clone(),
+                    mode: *mode,
+                });
             }
             Record::QueueEdited { id, text } => {
                 if let Some(pending) = ledger.pending(id) {
                     Arc::make_mut(&mut pending.message).text.clone_from(text);
                 }
             }
-            Record::QueueSteered { id } => {
-                ledger.pending(id).into_iter().for_each(|pending| pending.mode = Mode::Steer)
-            }
+            Record::QueueSteered { id } => ledger
+                .pending(id)
+                .into_iter()
+                .for_each(|pending| pending.mode = Mode::Steer),
             Record::QueueRemoved { id } => ledger.dequeue(id),
 
             Record::TurnStarted { turn, opening } => self.start_turn(*turn, opening),
             Record::Steered { message } => self.take_in(message),
-            Record::TurnEnded { turn, outcome, error, .. } => {
+            Record::TurnEnded {
+                turn,
+                outcome,
+                error,
+                ..
+            } => {
                 ledger.turn = None;
                 // The model's own change may have been saved without the result that told it so.
                 ledger.goal_untold |= *outcome == Outcome::Interrupted && ledger.goal.is_some();
-                ledger.last_turn = Some(LastTurn { id: *turn, outcome: *outcome, error: error.clone() });
-                ledger.queue.iter_mut().for_each(|pending| pending.mode = Mode::Queue);
+                ledger.last_turn = Some(LastTurn {
+                    id: *turn,
+                    outcome: *outcome,
+                    error: error.clone(),
+                });
+                ledger
+                    .queue
+                    .iter_mut()
+                    .for_each(|pending| pending.mode = Mode::Queue);
             }
 
             Record::Briefed(brief) => {
                 ledger.brief = brief.clone();
                 self.context.set_brief(brief);
             }
-            Record::ModelChosen { name, window } => (ledger.model, ledger.window) = (name.clone(), *window),
+            Record::ModelChosen { name, window } => {
+                (ledger.model, ledger.window) = (name.clone(), *window)
+            }
             Record::Noted { topic, text } => {
                 match topic {
                     Topic::Instructions => ledger.instructions = Some(text.clone()),
@@ -67,12 +86,27 @@ impl State {
             }
             Record::StepStarted { step } => {
                 ledger.last_step_id = *step;
-                self.step = Some(Step { id: *step, ..Step::default() });
+                self.step = Some(Step {
+                    id: *step,
+                    ..Step::default()
+                });
             }
-            Record::Streamed { index, channel, text, .. } => {
-                self.step.iter_mut().for_each(|step| step.stream(*index, *channel, text));
+            Record::Streamed {
+                index,
+                channel,
+                text,
+                ..
+            } => {
+                self.step
+                    .iter_mut()
+                    .for_each(|step| step.stream(*index, *channel, text));
             }
-            Record::Replied { step, reply, usage, cut } => {
+            Record::Replied {
+                step,
+                reply,
+                usage,
+                cut,
+            } => {
                 ledger.count(*usage);
                 if let Some(turn) = &mut ledger.turn {
                     turn.owes_closing &= cut.is_some() || is_blank(&reply.text);
@@ -82,25 +116,49 @@ impl State {
             }
             Record::StepFailed { .. } => self.close_step(),
             Record::ReasoningDropped => {
-                let messages: Vec<_> = self.context.messages().iter().map(Message::without_reasoning).collect();
+                let messages: Vec<_> = self
+                    .context
+                    .messages()
+                    .iter()
+                    .map(Message::without_reasoning)
+                    .collect();
                 self.context.replace(messages);
             }
 
-            Record::Asked { call, question } => self.set_stage(*call, Stage::Asking(question.clone())),
+            Record::Asked { call, question } => {
+                self.set_stage(*call, Stage::Asking(question.clone()))
+            }
             Record::Answered { call, answer } => self.take_answer(*call, answer),
-            Record::CallStarted { call, intent } => self.set_stage(*call, Stage::Started(intent.clone())),
+            Record::CallStarted { call, intent } => {
+                self.set_stage(*call, Stage::Started(intent.clone()))
+            }
             Record::CallEnded { call, result } => self.end_call(*call, result),
             Record::Planned { items } => ledger.plan.clone_from(items),
             Record::Used { usage } => ledger.count(*usage),
 
-            Record::GoalChanged { event, by, revision, goal, message } => {
+            Record::GoalChanged {
+                event,
+                by,
+                revision,
+                goal,
+                message,
+            } => {
                 message.iter().for_each(|id| ledger.accept(id));
                 self.change_goal(*event, *by, *revision, goal.as_ref());
             }
-            Record::GoalSpent { spent } => ledger.goal.iter_mut().for_each(|goal| goal.spent = *spent),
-            Record::Concluded { .. } => ledger.turn.iter_mut().for_each(|turn| turn.owes_closing = false),
+            Record::GoalSpent { spent } => {
+                ledger.goal.iter_mut().for_each(|goal| goal.spent = *spent)
+            }
+            Record::Concluded { .. } => ledger
+                .turn
+                .iter_mut()
+                .for_each(|turn| turn.owes_closing = false),
 
-            Record::Compacted { context, ledger: saved, .. } => {
+            Record::Compacted {
+                context,
+                ledger: saved,
+                ..
+            } => {
                 ledger.clone_from(saved);
                 self.context.set_brief(&saved.brief);
                 self.context.replace(context.iter().cloned());
@@ -112,13 +170,18 @@ impl State {
             Record::Branched { .. } => {
                 // The branch never had these messages, so it may be sent them.
                 let queue = std::mem::take(&mut ledger.queue);
-                ledger.accepted.retain(|id| queue.iter().all(|pending| pending.message.id != *id));
+                ledger
+                    .accepted
+                    .retain(|id| queue.iter().all(|pending| pending.message.id != *id));
                 ledger.archived = false;
             }
             Record::Unarchived => ledger.archived = false,
             Record::Dropped { notice } => {
                 ledger.turn.iter_mut().for_each(|turn| turn.in_doubt = true);
-                self.note(format!(include_str!("../prompts/dropped.md"), notice = notice.message));
+                self.note(format!(
+                    include_str!("../prompts/dropped.md"),
+                    notice = notice.message
+                ));
             }
             Record::Stopped => ledger.turn.iter_mut().for_each(|turn| turn.stopped = true),
             Record::FilesChanged { .. } => {}
@@ -126,7 +189,10 @@ impl State {
     }
 
     fn start_turn(&mut self, id: TurnId, opening: &Opening) {
-        let mut turn = Turn { id, ..Turn::default() };
+        let mut turn = Turn {
+            id,
+            ..Turn::default()
+        };
         match opening {
             Opening::Prompt { message } => self.take_in(message),
             Opening::Compact { message } => {
@@ -148,8 +214,13 @@ impl State {
         self.ledger.accept(&message.id);
         self.ledger.dequeue(&message.id);
         self.entitle(&message.text);
-        message.attachments.iter().for_each(|attachment| self.entitle(&attachment.name));
-        self.context.push(Message::User { parts: message.parts() });
+        message
+            .attachments
+            .iter()
+            .for_each(|attachment| self.entitle(&attachment.name));
+        self.context.push(Message::User {
+            parts: message.parts(),
+        });
     }
 
     fn entitle(&mut self, text: &str) {
@@ -166,22 +237,44 @@ impl State {
     }
 
     fn take_reply(&mut self, step: StepId, reply: &Reply) {
-        let Some(open) = self.step.as_mut().filter(|open| open.id == step && open.calls.is_empty()) else { return };
+        let Some(open) = self
+            .step
+            .as_mut()
+            .filter(|open| open.id == step && open.calls.is_empty())
+        else {
+            return;
+        };
         if !is_blank(&reply.text) || !reply.calls.is_empty() {
-            let Reply { text, calls, native, .. } = reply;
-            let reply =
-                Reply { text: text.clone(), reasoning: String::new(), calls: calls.clone(), native: native.clone() };
+            let Reply {
+                text,
+                calls,
+                native,
+                ..
+            } = reply;
+            let reply = Reply {
+                text: text.clone(),
+                reasoning: String::new(),
+                calls: calls.clone(),
+                native: native.clone(),
+            };
             self.context.push(Message::Assistant { step, reply });
         }
         let calls = reply.calls.iter().enumerate();
-        open.calls = calls.map(|(index, call)| OpenCall::new(CallId { step, index }, call.clone())).collect();
+        open.calls = calls
+            .map(|(index, call)| OpenCall::new(CallId { step, index }, call.clone()))
+            .collect();
         if open.calls.is_empty() {
             self.close_step();
         }
     }
 
     pub(crate) fn call(&self, id: CallId) -> Option<&OpenCall> {
-        let call = self.step.as_ref().filter(|step| step.id == id.step)?.calls.get(id.index);
+        let call = self
+            .step
+            .as_ref()
+            .filter(|step| step.id == id.step)?
+            .calls
+            .get(id.index);
         call.filter(|call| !matches!(call.stage, Stage::Ended(_)))
     }
 
@@ -199,7 +292,11 @@ impl State {
     }
 
     fn take_answer(&mut self, id: CallId, answer: &Answer) {
-        let Some(Stage::Asking(Question::Approval(approval))) = self.call(id).map(|call| &call.stage) else { return };
+        let Some(Stage::Asking(Question::Approval(approval))) =
+            self.call(id).map(|call| &call.stage)
+        else {
+            return;
+        };
         if *answer == Answer::AllowForChat {
             self.ledger.grants.push(approval.scope.clone());
         }
@@ -217,7 +314,14 @@ impl State {
             unknown.push_back(call);
         }
         // The model never sees these two, so they need not stay in memory.
-        self.set_stage(id, Stage::Ended(Box::new(ToolResult { change: None, evidence: None, ..result.clone() })));
+        self.set_stage(
+            id,
+            Stage::Ended(Box::new(ToolResult {
+                change: None,
+                evidence: None,
+                ..result.clone()
+            })),
+        );
         if self.open_calls().next().is_none() {
             self.close_step();
         }
@@ -228,10 +332,15 @@ impl State {
         let Some(step) = self.step.take() else { return };
         for open in step.calls {
             if let Stage::Ended(result) = open.stage {
-                self.context.push(Message::Result { call: open.id, result: *result });
+                self.context.push(Message::Result {
+                    call: open.id,
+                    result: *result,
+                });
             }
         }
-        step.notes.into_iter().for_each(|note| self.context.push(note));
+        step.notes
+            .into_iter()
+            .for_each(|note| self.context.push(note));
     }
 
     fn change_goal(&mut self, event: GoalEvent, by: Actor, revision: u64, goal: Option<&Goal>) {

@@ -46,13 +46,21 @@ impl Step {
     }
 
     pub fn unended(&self) -> impl Iterator<Item = &OpenCall> {
-        self.calls.iter().filter(|call| !matches!(call.stage, Stage::Ended(_)))
+        self.calls
+            .iter()
+            .filter(|call| !matches!(call.stage, Stage::Ended(_)))
     }
 }
 
 impl OpenCall {
     pub fn new(id: CallId, call: Call) -> Self {
-        Self { id, call, stage: Stage::Waiting, output_head: String::new(), output_tail: String::new() }
+        Self {
+            id,
+            call,
+            stage: Stage::Waiting,
+            output_head: String::new(),
+            output_tail: String::new(),
+        }
     }
 
     fn print(&mut self, text: &str) {
@@ -61,7 +69,8 @@ impl OpenCall {
         }
         self.output_tail.push_str(text);
         let excess = self.output_tail.len().saturating_sub(OUTPUT_BYTES);
-        self.output_tail.drain(..self.output_tail.ceil_char_boundary(excess));
+        self.output_tail
+            .drain(..self.output_tail.ceil_char_boundary(excess));
     }
 
     /// The start and the end of what it has printed.
@@ -71,7 +80,10 @@ impl OpenCall {
             tail if tail.len() < OUTPUT_BYTES - 4 => {
                 head_and_tail(&self.output_head, 2 * OUTPUT_BYTES).into_owned() + tail
             }
-            tail => format!("{}\n[…]\n{tail}", &self.output_head[..self.output_head.floor_char_boundary(OUTPUT_BYTES)]),
+            tail => format!(
+                "{}\n[…]\n{tail}",
+                &self.output_head[..self.output_head.floor_char_boundary(OUTPUT_BYTES)]
+            ),
         }
     }
 }

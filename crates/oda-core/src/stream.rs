@@ -34,14 +34,21 @@ impl Chat {
 
     /// A request for a summary has no step, so its text is not shown.
     pub(crate) fn stream_reply(&mut self, channel: Channel, text: &str) {
-        self.live.turn.iter_mut().for_each(|turn| turn.meter.streamed_bytes += text.len());
+        self.live
+            .turn
+            .iter_mut()
+            .for_each(|turn| turn.meter.streamed_bytes += text.len());
         if let Some(step) = &self.state.step {
             self.gather(step.id, None, channel, text);
         }
     }
 
     pub(crate) fn stream_output(&mut self, call: CallId, text: &str) {
-        if self.state.call(call).is_some_and(|open| matches!(open.stage, Stage::Started(_))) {
+        if self
+            .state
+            .call(call)
+            .is_some_and(|open| matches!(open.stage, Stage::Started(_)))
+        {
             self.gather(call.step, Some(call.index), Channel::Output, text);
         }
     }
@@ -54,16 +61,37 @@ impl Chat {
             }
             _ => {
                 self.flush_piece();
-                self.live.piece = Some(Piece { step, index, channel, text: text.to_owned(), since: self.now });
+                self.live.piece = Some(Piece {
+                    step,
+                    index,
+                    channel,
+                    text: text.to_owned(),
+                    since: self.now,
+                });
             }
         }
     }
 
     pub(crate) fn flush_piece(&mut self) {
-        if let Some(Piece { step, index, channel, text, .. }) = self.live.piece.take() {
+        if let Some(Piece {
+            step,
+            index,
+            channel,
+            text,
+            ..
+        }) = self.live.piece.take()
+        {
             // A repair bears the time of the record before it. A piece never does, so that a reader who saw a piece
             // that a power cut then took can tell it from the repair that has its number now.
-            self.record_at(self.now.max(self.state.time + 1), Record::Streamed { step, index, channel, text });
+            self.record_at(
+                self.now.max(self.state.time + 1),
+                Record::Streamed {
+                    step,
+                    index,
+                    channel,
+                    text,
+                },
+            );
         }
     }
 

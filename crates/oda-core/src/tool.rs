@@ -113,7 +113,11 @@ pub struct ToolResult {
 
 impl ToolResult {
     pub fn new(status: CallStatus, text: impl Into<String>) -> Self {
-        Self { status, text: text.into(), ..Self::default() }
+        Self {
+            status,
+            text: text.into(),
+            ..Self::default()
+        }
     }
 
     pub fn ok(text: impl Into<String>) -> Self {
@@ -175,6 +179,14 @@ pub enum PlanStatus {
 
 /// Reads a call's arguments, of which blank ones count as `{}`. The error is the call's result.
 pub fn parse_arguments<T: serde::de::DeserializeOwned>(arguments: &str) -> Result<T, ToolResult> {
-    serde_json::from_str(if arguments.trim().is_empty() { "{}" } else { arguments })
-        .map_err(|error| ToolResult::error(format!("the arguments are not valid: {error}. Nothing was run.")))
+    serde_json::from_str(if arguments.trim().is_empty() {
+        "{}"
+    } else {
+        arguments
+    })
+    .map_err(|error| {
+        ToolResult::error(format!(
+            "the arguments are not valid: {error}. Nothing was run."
+        ))
+    })
 }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Actor, Answer, Attachment, CallId, Channel, Cut, FileChange, Goal, GoalEvent, Intent, MessageId, Outcome, Parent,
-    Question, Refusal, Seq, Time, ToolResult, TurnId, Usage, View,
+    Actor, Answer, Attachment, CallId, Channel, Cut, FileChange, Goal, GoalEvent, Intent,
+    MessageId, Outcome, Parent, Question, Refusal, Seq, Time, ToolResult, TurnId, Usage, View,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -121,9 +121,17 @@ pub enum Event {
     /// Each replaces the entry with its id, or else is added at the end. A reply that was cut keeps its `draft`.
     Entries { entries: Vec<Entry> },
     /// Extends the field of an entry that the channel names.
-    Delta { entry: String, channel: Channel, text: String },
+    Delta {
+        entry: String,
+        channel: Channel,
+        text: String,
+    },
     /// Sets the fields that are present, and `seq`, on a call's entry.
-    Progress { entry: String, seq: Seq, progress: Box<Progress> },
+    Progress {
+        entry: String,
+        seq: Seq,
+        progress: Box<Progress>,
+    },
     /// The view, sent on connecting and whenever it changes.
     View { view: Box<View> },
     /// What was shown is not what was saved, as after a power cut. Load the transcript again.

@@ -9,8 +9,8 @@ use crate::failing::Failing;
 use crate::retry::Failures;
 use crate::text::is_blank;
 use crate::{
-    CallId, Chat, Code, Completion, Cut, Effect, FileChange, Inquiry, Message, ModelError, Opening, Outcome,
-    Preparation, Record, Refusal, Request, Time, Topic,
+    CallId, Chat, Code, Completion, Cut, Effect, FileChange, Inquiry, Message, ModelError, Opening,
+    Outcome, Preparation, Record, Refusal, Request, Time, Topic,
 };
 
 /// What only matters while a turn runs. No turn goes on after a restart, so none of it is saved.
@@ -77,24 +77,40 @@ impl Chat {
             Opening::Round { .. } => (false, None),
             Opening::Compact { message } => (false, message.compact_focus().map(str::to_owned)),
         };
-        self.record(Record::TurnStarted { turn: self.state.ledger.last_turn_id + 1, opening });
-        self.live.turn = Some(Running { has_user, compact_focus, ..Running::default() });
+        self.record(Record::TurnStarted {
+            turn: self.state.ledger.last_turn_id + 1,
+            opening,
+        });
+        self.live.turn = Some(Running {
+            has_user,
+            compact_focus,
+            ..Running::default()
+        });
         self.live.notices.clear();
         let ticket = self.next_ticket();
         self.effects.push(Effect::Prepare { ticket });
     }
 
     pub(crate) fn set_phase(&mut self, phase: Phase) {
-        self.live.turn.iter_mut().for_each(|turn| turn.phase = phase);
+        self.live
+            .turn
+            .iter_mut()
+            .for_each(|turn| turn.phase = phase);
     }
 
     /// Takes the turn one move further, and says whether there was one.
     pub(crate) fn advance_turn(&mut self) -> bool {
-        let Some(turn) = &self.live.turn else { return false };
+        let Some(turn) = &self.live.turn else {
+            return false;
+        };
         match (turn.halt, turn.phase) {
             (Some(outcome), _) if self.live.in_flight.is_empty() => self.end_turn(outcome, None),
-            (Some(_), _) | (None, Phase::Preparing | Phase::Replying | Phase::Summarising) => return false,
-            (None, Phase::Retrying { at }) if self.now < at && self.spent_budget().is_none() => return false,
+            (Some(_), _) | (None, Phase::Preparing | Phase::Replying | Phase::Summarising) => {
+                return false;
+            }
+            (None, Phase::Retrying { at }) if self.now < at && self.spent_budget().is_none() => {
+                return false;
+            }
             (None, Phase::Retrying { .. } | Phase::Ready) => self.take_step(),
             (None, Phase::Calling) if self.state.step.is_some() => return self.advance_calls(),
             (None, Phase::Calling) => self.end_step(true),
@@ -103,25 +119,42 @@ impl Chat {
     }
 
     pub(crate) fn prepared(&mut self, result: Result<Preparation, Refusal>) {
-        let Preparation { model, brief, instructions, notices } = match result {
+        let Preparation {
+            model,
+            brief,
+            instructions,
+            notices,
+        } = match result {
             Ok(preparation) => preparation,
             Err(refusal) => return self.fail_turn(refusal),
         };
         self.live.notices = notices;
         if (&model.name, model.window) != (&self.state.ledger.model, self.state.ledger.window) {
-            self.record(Record::ModelChosen { name: model.name, window: model.window });
+            self.record(Record::ModelChosen {
+                name: model.name,
+                window: model.window,
+            });
         }
         // While the tools stay the same, so does the system prompt that the chat began with.
-        if brief.tools != self.state.ledger.brief.tools || self.state.ledger.brief.system.is_empty() {
+        if brief.tools != self.state.ledger.brief.tools || self.state.ledger.brief.system.is_empty()
+        {
             self.record(Record::Briefed(brief));
-            if self.state.context.replies().any(|reply| reply.native.is_some()) {
+            if self
+                .state
+                .context
+                .replies()
+                .any(|reply| reply.native.is_some())
+            {
                 self.record(Record::ReasoningDropped);
             }
         }
         let told = self.state.ledger.instructions.as_ref();
         let withdrawn = told.map(|_| include_str!("../prompts/no-instructions.md").to_owned());
         if let Some(text) = instructions.or(withdrawn).filter(|text| Some(text) != told) {
-            self.record(Record::Noted { topic: Topic::Instructions, text });
+            self.record(Record::Noted {
+                topic: Topic::Instructions,
+                text,
+            });
         }
         self.set_phase(Phase::Ready);
     }
@@ -130,7 +163,9 @@ impl Chat {
         if !self.enforce_budget() {
             return;
         }
-        let Some(turn) = &mut self.live.turn else { return };
+        let Some(turn) = &mut self.live.turn else {
+            return;
+        };
         let closing = turn.is_closing();
         if closing {
             turn.finale = Some(Finale::ClosingAsked);
@@ -146,34 +181,55 @@ impl Chat {
             }
         }
         let revision = self.state.ledger.goal_revision;
-        self.live.turn.iter_mut().for_each(|turn| turn.known_revision = revision);
-        self.record(Record::StepStarted { step: self.state.ledger.last_step_id + 1 });
-        self.request(Phase::Replying, self.state.context.messages().to_vec(), !closing);
+        self.live
+            .turn
+            .iter_mut()
+            .for_each(|turn| turn.known_revision = revision);
+        self.record(Record::StepStarted {
+            step: self.state.ledger.last_step_id + 1,
+        });
+        self.request(
+            Phase::Replying,
+            self.state.context.messages().to_vec(),
+            !closing,
+        );
     }
 
     pub(crate) fn request(&mut self, phase: Phase, messages: Vec<Arc<Message>>, may_call: bool) {
-        let sent_tokens =
-            self.state.context.brief_tokens() + messages.iter().map(|message| message.tokens()).sum::<u64>();
+        let sent_tokens = self.state.context.brief_tokens()
+            + messages.iter().map(|message| message.tokens()).sum::<u64>();
         if let Some(turn) = &mut self.live.turn {
             (turn.phase, turn.meter.sent_tokens) = (phase, sent_tokens);
         }
-        let request = Request { brief: self.state.ledger.brief.clone(), messages, may_call };
+        let request = Request {
+            brief: self.state.ledger.brief.clone(),
+            messages,
+            may_call,
+        };
         let ticket = self.next_ticket();
         self.effects.push(Effect::Request { ticket, request });
     }
 
     fn tell_news(&mut self) {
         if self.state.ledger.goal_untold {
-            self.record(Record::Noted { topic: Topic::Goal, text: self.goal_news() });
+            self.record(Record::Noted {
+                topic: Topic::Goal,
+                text: self.goal_news(),
+            });
         }
         if !self.live.job_news.is_empty() {
             let text = std::mem::take(&mut self.live.job_news).join("\n");
-            self.record(Record::Noted { topic: Topic::Job, text });
+            self.record(Record::Noted {
+                topic: Topic::Job,
+                text,
+            });
         }
     }
 
     pub(crate) fn completed(&mut self, result: Result<Completion, ModelError>) {
-        let Some(turn) = &mut self.live.turn else { return };
+        let Some(turn) = &mut self.live.turn else {
+            return;
+        };
         if result.is_ok() {
             (turn.failures, turn.meter.streamed_bytes) = (Failures::default(), 0);
         }
@@ -184,15 +240,31 @@ impl Chat {
         }
     }
 
-    fn replied(&mut self, Completion { reply, usage, cut_off }: Completion) {
-        let Some(turn) = &mut self.live.turn else { return };
-        (turn.has_reply, turn.cut_off, turn.compacting) = (true, cut_off, turn.compacting.after_reply());
+    fn replied(
+        &mut self,
+        Completion {
+            reply,
+            usage,
+            cut_off,
+        }: Completion,
+    ) {
+        let Some(turn) = &mut self.live.turn else {
+            return;
+        };
+        (turn.has_reply, turn.cut_off, turn.compacting) =
+            (true, cut_off, turn.compacting.after_reply());
         let (has_calls, has_text) = (!reply.calls.is_empty(), !is_blank(&reply.text));
         let closing = turn.is_closing();
-        let usage = usage.unwrap_or_else(|| self.estimate(reply.tokens() + tokens_in(reply.reasoning.len())));
+        let usage = usage
+            .unwrap_or_else(|| self.estimate(reply.tokens() + tokens_in(reply.reasoning.len())));
         self.supersede_piece(None);
         let step = self.state.ledger.last_step_id;
-        self.record(Record::Replied { step, reply, usage, cut: cut_off.then_some(Cut::Limit) });
+        self.record(Record::Replied {
+            step,
+            reply,
+            usage,
+            cut: cut_off.then_some(Cut::Limit),
+        });
         self.charge_goal(usage);
         if has_calls {
             self.set_phase(Phase::Calling);
@@ -206,13 +278,19 @@ impl Chat {
     }
 
     fn end_step(&mut self, had_calls: bool) {
-        let Some(turn) = &mut self.live.turn else { return };
+        let Some(turn) = &mut self.live.turn else {
+            return;
+        };
         let steer_waits = self.state.ledger.first_steer().is_some();
         turn.phase = Phase::Ready;
         match (turn.finale, turn.failing.verdict()) {
             (Some(Finale::ClosingDue), _) => {}
-            (Some(Finale::Wait), _) if steer_waits => (turn.finale, self.live.waiting) = (None, None),
-            (Some(Finale::ClosingAsked | Finale::Wait), _) => self.end_turn(Outcome::Completed, None),
+            (Some(Finale::Wait), _) if steer_waits => {
+                (turn.finale, self.live.waiting) = (None, None)
+            }
+            (Some(Finale::ClosingAsked | Finale::Wait), _) => {
+                self.end_turn(Outcome::Completed, None)
+            }
             (None, Some(verdict)) => self.fail_turn(Refusal::new(Code::TurnNoProgress, verdict)),
             (None, None) if had_calls || steer_waits => {}
             (None, None) => {
@@ -231,14 +309,26 @@ impl Chat {
     }
 
     pub(crate) fn end_turn(&mut self, outcome: Outcome, error: Option<Refusal>) {
-        if self.live.turn.as_ref().is_some_and(|turn| turn.finale == Some(Finale::Wait)) {
+        if self
+            .live
+            .turn
+            .as_ref()
+            .is_some_and(|turn| turn.finale == Some(Finale::Wait))
+        {
             self.judge_round();
         }
-        let Some(turn) = self.state.ledger.turn.clone() else { return };
+        let Some(turn) = self.state.ledger.turn.clone() else {
+            return;
+        };
         if turn.owes_closing {
             self.conclude();
         }
-        self.record(Record::TurnEnded { turn: turn.id, outcome, usage: turn.usage, error });
+        self.record(Record::TurnEnded {
+            turn: turn.id,
+            outcome,
+            usage: turn.usage,
+            error,
+        });
         if self.live.turn.take().is_some_and(|running| running.acted) && !self.live.shutting_down {
             self.live.surveying = Some(turn.id);
             self.effects.push(Effect::Survey);

@@ -5,8 +5,8 @@ use utoipa::ToSchema;
 
 use crate::step::Stage;
 use crate::{
-    Attachment, CallId, Chat, ChatId, Code, Goal, GoalState, Job, MessageId, Mode, Outcome, Parent, Pending, PlanItem,
-    Question, Refusal, Seq, Settings, Time, TurnId, Usage, UserMessage,
+    Attachment, CallId, Chat, ChatId, Code, Goal, GoalState, Job, MessageId, Mode, Outcome, Parent,
+    Pending, PlanItem, Question, Refusal, Seq, Settings, Time, TurnId, Usage, UserMessage,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -150,7 +150,12 @@ pub struct Found {
 
 impl Chat {
     /// `settings` are the choices in force, and `notices` those that come from outside the core.
-    pub fn view(&self, settings: Settings, held_elsewhere: bool, mut notices: Vec<Refusal>) -> View {
+    pub fn view(
+        &self,
+        settings: Settings,
+        held_elsewhere: bool,
+        mut notices: Vec<Refusal>,
+    ) -> View {
         let (ledger, live, header) = (&self.state.ledger, &self.live, &self.header);
         let status = match &live.turn {
             Some(turn) if turn.halt.is_some() => Status::Stopping,
@@ -162,8 +167,18 @@ impl Chat {
         };
         notices.extend(live.notices.iter().cloned());
         let item = |pending: &Pending| {
-            let UserMessage { id, text, attachments, .. } = UserMessage::clone(&pending.message);
-            QueueItem { id, text, mode: pending.mode, attachments }
+            let UserMessage {
+                id,
+                text,
+                attachments,
+                ..
+            } = UserMessage::clone(&pending.message);
+            QueueItem {
+                id,
+                text,
+                mode: pending.mode,
+                attachments,
+            }
         };
         // Whether a goal is going is not saved, but another copy keeps the lock outside a user's turn only if it is.
         let going_elsewhere = held_elsewhere && (ledger.turn.is_none() || ledger.in_round());
@@ -188,17 +203,26 @@ impl Chat {
                 resumable: goal.check_resumable().is_ok(),
             }),
             asking: self.state.open_calls().find_map(|open| match &open.stage {
-                Stage::Asking(question) => Some(Asking { call: open.id, question: question.clone() }),
+                Stage::Asking(question) => Some(Asking {
+                    call: open.id,
+                    question: question.clone(),
+                }),
                 _ => None,
             }),
             retry_at: self.retry_at(),
-            compacting: live.turn.as_ref().is_some_and(|turn| turn.compacting.is_summarising()),
+            compacting: live
+                .turn
+                .as_ref()
+                .is_some_and(|turn| turn.compacting.is_summarising()),
             plan: ledger.plan.clone(),
             jobs: live.jobs.clone(),
             settings,
             own_settings: ledger.settings.clone(),
             usage: ledger.usage,
-            context: ContextUse { tokens: self.state.context.tokens(), window: ledger.window },
+            context: ContextUse {
+                tokens: self.state.context.tokens(),
+                window: ledger.window,
+            },
             held_elsewhere,
             notices,
         }
@@ -208,7 +232,8 @@ impl Chat {
 impl View {
     /// A turn runs, or the goal is going.
     pub fn is_working(&self) -> bool {
-        matches!(self.status, Status::Running | Status::Stopping) || self.goal.as_ref().is_some_and(|goal| goal.going)
+        matches!(self.status, Status::Running | Status::Stopping)
+            || self.goal.as_ref().is_some_and(|goal| goal.going)
     }
 
     /// The work is this copy's own, and not that of another which it is following.
@@ -218,13 +243,21 @@ impl View {
 
     /// The last turn, if it came after the turn `earlier`.
     pub fn turn_since(&self, earlier: Option<TurnId>) -> Option<&LastTurn> {
-        self.last_turn.as_ref().filter(|turn| Some(turn.id) > earlier)
+        self.last_turn
+            .as_ref()
+            .filter(|turn| Some(turn.id) > earlier)
     }
 
     /// Why the work after the turn `earlier` failed, if it did. A failed save may have left no turn to say so.
     pub fn failure_since(&self, earlier: Option<TurnId>) -> Option<&Refusal> {
-        let unsaved = || self.notices.iter().find(|notice| notice.code == Code::SessionSaveFailed);
-        self.turn_since(earlier).and_then(|turn| turn.error.as_ref()).or_else(unsaved)
+        let unsaved = || {
+            self.notices
+                .iter()
+                .find(|notice| notice.code == Code::SessionSaveFailed)
+        };
+        self.turn_since(earlier)
+            .and_then(|turn| turn.error.as_ref())
+            .or_else(unsaved)
     }
 
     pub fn summary(&self, updated: Time) -> Summary {
@@ -241,7 +274,17 @@ impl View {
         };
         let (id, title, cwd) = (self.id.clone(), self.title.clone(), self.cwd.clone());
         let parent = self.parent.as_ref().map(|parent| parent.id.clone());
-        Summary { id, title, cwd, updated, parent, mark, damaged: false, problem: None, found: None }
+        Summary {
+            id,
+            title,
+            cwd,
+            updated,
+            parent,
+            mark,
+            damaged: false,
+            problem: None,
+            found: None,
+        }
     }
 }
 

@@ -23,7 +23,12 @@ pub fn report(window: &ApplicationWindow, headline: &str, detail: &str) {
 
 pub fn offer_reload(window: &ApplicationWindow, reload: impl Fn() + 'static) {
     let detail = "Oda itself is still running, and so is its work.";
-    let dialog = dialog(Some(window), MessageType::Error, "The page has crashed", detail);
+    let dialog = dialog(
+        Some(window),
+        MessageType::Error,
+        "The page has crashed",
+        detail,
+    );
     dialog.add_button("_Reload", ResponseType::Accept);
     show(&dialog, move |_| reload());
 }
@@ -32,15 +37,35 @@ pub fn offer_reload(window: &ApplicationWindow, reload: impl Fn() + 'static) {
 pub fn ask_to_quit(window: &ApplicationWindow, answered: impl Fn(bool) + 'static) {
     let detail = "Quitting interrupts the work and ends its commands. Chats, queues and goals are kept, \
                   and wait for you to resume them.";
-    let dialog = dialog(Some(window), MessageType::Question, "Quit while Oda is working?", detail);
+    let dialog = dialog(
+        Some(window),
+        MessageType::Question,
+        "Quit while Oda is working?",
+        detail,
+    );
     dialog.add_button("_Keep working", ResponseType::Cancel);
-    dialog.add_button("_Quit", ResponseType::Accept).style_context().add_class("destructive-action");
+    dialog
+        .add_button("_Quit", ResponseType::Accept)
+        .style_context()
+        .add_class("destructive-action");
     dialog.set_default_response(ResponseType::Cancel);
-    show(&dialog, move |response| answered(response == ResponseType::Accept));
+    show(&dialog, move |response| {
+        answered(response == ResponseType::Accept)
+    });
 }
 
-fn dialog(window: Option<&ApplicationWindow>, kind: MessageType, headline: &str, detail: &str) -> MessageDialog {
-    let dialog = MessageDialog::builder().message_type(kind).text(headline).secondary_text(detail).modal(true).build();
+fn dialog(
+    window: Option<&ApplicationWindow>,
+    kind: MessageType,
+    headline: &str,
+    detail: &str,
+) -> MessageDialog {
+    let dialog = MessageDialog::builder()
+        .message_type(kind)
+        .text(headline)
+        .secondary_text(detail)
+        .modal(true)
+        .build();
     dialog.set_transient_for(window);
     dialog.set_skip_taskbar_hint(window.is_some());
     dialog

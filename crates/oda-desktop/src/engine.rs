@@ -26,7 +26,10 @@ impl Engine {
     pub fn open(folder: Option<PathBuf>) -> Result<Self, Failure> {
         let runtime = Runtime::new()?;
         let (host, server) = runtime.block_on(async {
-            let host = Host::open(Options { attended: true, ..Options::new(Paths::find()?) })?;
+            let host = Host::open(Options {
+                attended: true,
+                ..Options::new(Paths::find()?)
+            })?;
             let folder = match folder {
                 Some(folder) => named_folder(&folder)?,
                 None => default_folder(&host).await?,
@@ -34,7 +37,11 @@ impl Engine {
             let server = bind(&host, &folder).await?;
             Ok::<_, Failure>((host, server))
         })?;
-        Ok(Self { host, server, runtime })
+        Ok(Self {
+            host,
+            server,
+            runtime,
+        })
     }
 
     /// Holds the token.
@@ -44,17 +51,36 @@ impl Engine {
 
     /// Makes the web view's folder, which will hold the token. With one for each port, two windows never share one.
     pub fn storage(&self) -> Result<PathBuf, Failure> {
-        let folder = self.host.paths().data.join("desktop").join(self.server.port().to_string());
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
+        let folder = self
+            .host
+            .paths()
+            .data
+            .join("desktop")
+            .join(self.server.port().to_string());
+        let made = DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&folder);
         made.map_err(|error| format!("cannot make {}: {error}", folder.display()))?;
         Ok(folder)
     }
 
     /// Serves until `quit`, SIGINT or SIGTERM, and calls `ended` once the host has shut down. Keep the runtime till then.
-    pub fn serve(self, quit: CancellationToken, ended: impl FnOnce() + Send + 'static) -> Result<Runtime, Failure> {
-        let Self { mut server, runtime, .. } = self;
+    pub fn serve(
+        self,
+        quit: CancellationToken,
+        ended: impl FnOnce() + Send + 'static,
+    ) -> Result<Runtime, Failure> {
+        let Self {
+            mut server,
+            runtime,
+            ..
+        } = self;
         let entered = runtime.enter();
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let (mut interrupt, mut terminate) = (
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+        );
         server.invite();
         let serving = tokio::spawn(server.serve(async move {
             tokio::select! {
@@ -82,26 +108,46 @@ async fn bind(host: &Host, folder: &Path) -> Result<Server, Failure> {
         }
     }
     let (first, last) = PORTS.into_inner();
-    Err(format!("cannot listen on any port of 127.0.0.1 from {first} to {last}; close another window of Oda").into())
+    Err(format!(
+        "cannot listen on any port of 127.0.0.1 from {first} to {last}; close another window of Oda"
+    )
+    .into())
 }
 
 fn named_folder(folder: &Path) -> Result<PathBuf, Failure> {
     let usable = folder.read_dir().and_then(|_| folder.canonicalize());
-    usable.map_err(|error| format!("cannot work in {}: {error}; name a folder that exists", folder.display()).into())
+    usable.map_err(|error| {
+        format!(
+            "cannot work in {}: {error}; name a folder that exists",
+            folder.display()
+        )
+        .into()
+    })
 }
 
 async fn default_folder(host: &Host) -> Result<PathBuf, Failure> {
     let home = gtk::glib::home_dir();
-    if let Some(current) = std::env::current_dir().ok().filter(|current| is_workspace(current, &home)) {
+    if let Some(current) = std::env::current_dir()
+        .ok()
+        .filter(|current| is_workspace(current, &home))
+    {
         return Ok(current);
     }
-    let used = host.list().await?.into_iter().filter(|chat| is_workspace(chat.cwd.as_ref(), &home));
+    let used = host
+        .list()
+        .await?
+        .into_iter()
+        .filter(|chat| is_workspace(chat.cwd.as_ref(), &home));
     if let Some(latest) = used.max_by_key(|chat| chat.updated) {
         return Ok(latest.cwd.into());
     }
     let own = home.join("Oda");
-    std::fs::create_dir_all(&own)
-        .map_err(|error| format!("cannot make {}: {error}; start with `oda-desktop FOLDER`", own.display()))?;
+    std::fs::create_dir_all(&own).map_err(|error| {
+        format!(
+            "cannot make {}: {error}; start with `oda-desktop FOLDER`",
+            own.display()
+        )
+    })?;
     named_folder(&own)
 }
 
@@ -123,7 +169,13 @@ mod tests {
         std::fs::create_dir_all(home.join("project")).unwrap();
         std::os::unix::fs::symlink(&home, &link).unwrap();
         assert!(is_workspace(&home.join("project"), &link));
-        for folder in [&home, &root, Path::new("/"), Path::new(""), &home.join("gone")] {
+        for folder in [
+            &home,
+            &root,
+            Path::new("/"),
+            Path::new(""),
+            &home.join("gone"),
+        ] {
             assert!(!is_workspace(folder, &link), "{folder:?}");
         }
     }

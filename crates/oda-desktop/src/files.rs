@@ -15,9 +15,12 @@ use crate::dialogs;
 /// Returns whether the event was a drop of files, which WebKit must then leave alone.
 pub fn drag(window: &ApplicationWindow, view: &WebView, event: DragDropEvent) -> bool {
     // A dragged link comes as a path too, but not as an absolute one.
-    let are_files = |paths: &[PathBuf]| !paths.is_empty() && paths.iter().all(|path| path.is_absolute());
+    let are_files =
+        |paths: &[PathBuf]| !paths.is_empty() && paths.iter().all(|path| path.is_absolute());
     match event {
-        DragDropEvent::Enter { paths, .. } if are_files(&paths) => announce(view, "dragover", &Value::Null),
+        DragDropEvent::Enter { paths, .. } if are_files(&paths) => {
+            announce(view, "dragover", &Value::Null)
+        }
         DragDropEvent::Leave => announce(view, "dragleave", &Value::Null),
         DragDropEvent::Drop { paths, .. } if are_files(&paths) => {
             announce(view, "dragleave", &Value::Null);
@@ -32,8 +35,15 @@ pub fn drag(window: &ApplicationWindow, view: &WebView, event: DragDropEvent) ->
 /// Returns whether the clipboard held files or a picture. Text is left to WebKit.
 pub fn paste(window: &ApplicationWindow, view: &WebView) -> bool {
     let clipboard = Clipboard::get(&gdk::SELECTION_CLIPBOARD);
-    let addresses = if clipboard.wait_is_uris_available() { clipboard.wait_for_uris() } else { Vec::new() };
-    let paths: Vec<_> = addresses.iter().filter_map(|address| Some(glib::filename_from_uri(address).ok()?.0)).collect();
+    let addresses = if clipboard.wait_is_uris_available() {
+        clipboard.wait_for_uris()
+    } else {
+        Vec::new()
+    };
+    let paths: Vec<_> = addresses
+        .iter()
+        .filter_map(|address| Some(glib::filename_from_uri(address).ok()?.0))
+        .collect();
     if !paths.is_empty() {
         attach(window, view, paths);
         return true;
@@ -42,8 +52,12 @@ pub fn paste(window: &ApplicationWindow, view: &WebView) -> bool {
     if clipboard.wait_is_text_available() {
         return false;
     }
-    let picture = clipboard.wait_for_image().and_then(|picture| picture.save_to_bufferv("png", &[]).ok());
-    picture.map(|bytes| announce(view, "drop", &describe("image.png", &bytes))).is_some()
+    let picture = clipboard
+        .wait_for_image()
+        .and_then(|picture| picture.save_to_bufferv("png", &[]).ok());
+    picture
+        .map(|bytes| announce(view, "drop", &describe("image.png", &bytes)))
+        .is_some()
 }
 
 fn attach(window: &ApplicationWindow, view: &WebView, paths: Vec<PathBuf>) {
@@ -52,7 +66,11 @@ fn attach(window: &ApplicationWindow, view: &WebView, paths: Vec<PathBuf>) {
         let mut faults = Vec::new();
         // With one too many, the page says what the limit is.
         for path in paths.into_iter().take(MAX_ATTACHMENTS + 1) {
-            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let name = path
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned();
             let reading = move || match read(&path) {
                 Ok(bytes) => Ok(describe(&name, &bytes)),
                 Err(error) => Err(format!("{}: {error}", oda_host::inert(&name))),
@@ -64,7 +82,10 @@ fn attach(window: &ApplicationWindow, view: &WebView, paths: Vec<PathBuf>) {
             }
         }
         if !faults.is_empty() {
-            let detail = format!("{}\n\nYou can name a path in your message instead.", faults.join("\n"));
+            let detail = format!(
+                "{}\n\nYou can name a path in your message instead.",
+                faults.join("\n")
+            );
             dialogs::report(&window, "Not everything was attached", &detail);
         }
     });
@@ -75,8 +96,15 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
         return Err(io::Error::other("it is not a file"));
     }
     let mut bytes = Vec::new();
-    if File::open(path)?.take(MAX_ATTACHMENT_BYTES as u64 + 1).read_to_end(&mut bytes)? > MAX_ATTACHMENT_BYTES {
-        return Err(io::Error::other(format!("it is over {} MiB", MAX_ATTACHMENT_BYTES >> 20)));
+    if File::open(path)?
+        .take(MAX_ATTACHMENT_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)?
+        > MAX_ATTACHMENT_BYTES
+    {
+        return Err(io::Error::other(format!(
+            "it is over {} MiB",
+            MAX_ATTACHMENT_BYTES >> 20
+        )));
     }
     Ok(bytes)
 }
@@ -104,6 +132,9 @@ mod tests {
         assert_eq!(read(&path).unwrap().len(), MAX_ATTACHMENT_BYTES);
         file.set_len(MAX_ATTACHMENT_BYTES as u64 + 1).unwrap();
         assert_eq!(read(&path).unwrap_err().to_string(), "it is over 25 MiB");
-        assert_eq!(read(folder.path()).unwrap_err().to_string(), "it is not a file");
+        assert_eq!(
+            read(folder.path()).unwrap_err().to_string(),
+            "it is not a file"
+        );
     }
 }

@@ -13,8 +13,14 @@ const KEYS: [(&[&str], Action); 8] = [
     (&["<Ctrl>z"], Action::Edit("Undo")),
     (&["<Ctrl><Shift>z", "<Ctrl>y"], Action::Edit("Redo")),
     (&["<Ctrl>v", "<Shift>Insert"], Action::PasteFiles),
-    (&["<Ctrl>plus", "<Ctrl>equal", "<Ctrl>KP_Add"], Action::Zoom(ZOOM_STEP)),
-    (&["<Ctrl>minus", "<Ctrl>KP_Subtract"], Action::Zoom(1.0 / ZOOM_STEP)),
+    (
+        &["<Ctrl>plus", "<Ctrl>equal", "<Ctrl>KP_Add"],
+        Action::Zoom(ZOOM_STEP),
+    ),
+    (
+        &["<Ctrl>minus", "<Ctrl>KP_Subtract"],
+        Action::Zoom(1.0 / ZOOM_STEP),
+    ),
     (&["<Ctrl>0"], Action::ActualSize),
 ];
 

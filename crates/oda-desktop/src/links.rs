@@ -16,7 +16,10 @@ pub enum Destination {
 }
 
 pub fn destination(own: &Origin, address: &str) -> Destination {
-    let Some(mut url) = (address.len() <= MAX_LINK_BYTES).then(|| Url::parse(address).ok()).flatten() else {
+    let Some(mut url) = (address.len() <= MAX_LINK_BYTES)
+        .then(|| Url::parse(address).ok())
+        .flatten()
+    else {
         return Destination::Refused;
     };
     match url.scheme() {
@@ -24,9 +27,16 @@ pub fn destination(own: &Origin, address: &str) -> Destination {
         "http" | "https" => Destination::Outside(url),
         "mailto" => {
             let is_plain = |field: &&str| {
-                field.split_once('=').is_some_and(|(name, _)| MAIL_FIELDS.contains(&name.to_lowercase().as_str()))
+                field
+                    .split_once('=')
+                    .is_some_and(|(name, _)| MAIL_FIELDS.contains(&name.to_lowercase().as_str()))
             };
-            let fields: Vec<&str> = url.query().unwrap_or_default().split('&').filter(is_plain).collect();
+            let fields: Vec<&str> = url
+                .query()
+                .unwrap_or_default()
+                .split('&')
+                .filter(is_plain)
+                .collect();
             let query = fields.join("&");
             url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
             url.set_fragment(None);
@@ -41,7 +51,12 @@ mod tests {
     use super::*;
 
     fn check(address: &str) -> Destination {
-        destination(&Url::parse("http://127.0.0.1:4711/#token=t").unwrap().origin(), address)
+        destination(
+            &Url::parse("http://127.0.0.1:4711/#token=t")
+                .unwrap()
+                .origin(),
+            address,
+        )
     }
 
     fn outside(address: &str) -> Destination {
@@ -50,7 +65,11 @@ mod tests {
 
     #[test]
     fn the_page_and_its_blobs_stay_in_the_window() {
-        for address in ["http://127.0.0.1:4711/", "HTTP://127.0.0.1:4711/chat/a", "blob:http://127.0.0.1:4711/1"] {
+        for address in [
+            "http://127.0.0.1:4711/",
+            "HTTP://127.0.0.1:4711/chat/a",
+            "blob:http://127.0.0.1:4711/1",
+        ] {
             assert_eq!(check(address), Destination::Own, "{address}");
         }
     }
@@ -90,7 +109,13 @@ mod tests {
     #[test]
     fn a_mail_link_cannot_attach_a_file() {
         let link = "mailto:a@example.org?Subject=a%20b&attach=notes.txt&%61ttach=notes.txt&body=c#&attach=notes.txt";
-        assert_eq!(check(link), outside("mailto:a@example.org?Subject=a%20b&body=c"));
-        assert_eq!(check("mailto:a@example.org?attach=notes.txt"), outside("mailto:a@example.org"));
+        assert_eq!(
+            check(link),
+            outside("mailto:a@example.org?Subject=a%20b&body=c")
+        );
+        assert_eq!(
+            check("mailto:a@example.org?attach=notes.txt"),
+            outside("mailto:a@example.org")
+        );
     }
 }

@@ -47,7 +47,9 @@ struct Arguments {
 
 fn main() -> ExitCode {
     oda_host::init();
-    let Err(failure) = run(Arguments::parse()) else { return ExitCode::SUCCESS };
+    let Err(failure) = run(Arguments::parse()) else {
+        return ExitCode::SUCCESS;
+    };
     let text = oda_host::inert(&failure.to_string());
     let _ = writeln!(io::stderr(), "{NAME}: {text}");
     // From a launcher there is no terminal to read that in.
@@ -60,13 +62,18 @@ fn main() -> ExitCode {
 fn run(arguments: Arguments) -> Result<(), Failure> {
     if arguments.install {
         let entry = install::install(&glib::user_data_dir(), &std::env::current_exe()?)?;
-        return Ok(writeln!(io::stdout(), "Oda is in your list of apps: {}", entry.display())?);
+        return Ok(writeln!(
+            io::stdout(),
+            "Oda is in your list of apps: {}",
+            entry.display()
+        )?);
     }
     if arguments.uninstall {
         return install::uninstall(&glib::user_data_dir());
     }
     glib::set_prgname(Some(NAME));
-    gtk::init().map_err(|_| "there is no display to open a window on; use `oda web` or `oda run`")?;
+    gtk::init()
+        .map_err(|_| "there is no display to open a window on; use `oda web` or `oda run`")?;
     if let Ok(icon) = Pixbuf::from_read(ICON) {
         gtk::Window::set_default_icon(&icon);
     }

@@ -16,8 +16,11 @@ pub enum Message {
 impl Message {
     /// `sender` is the address of the page that posted `text`.
     pub fn read(own: &Origin, sender: &str, text: &str) -> Option<Self> {
-        let is_welcome = destination(own, sender) == Destination::Own && text.len() <= MAX_MESSAGE_BYTES;
-        is_welcome.then(|| serde_json::from_str(text).ok()).flatten()
+        let is_welcome =
+            destination(own, sender) == Destination::Own && text.len() <= MAX_MESSAGE_BYTES;
+        is_welcome
+            .then(|| serde_json::from_str(text).ok())
+            .flatten()
     }
 }
 
@@ -34,8 +37,19 @@ mod tests {
 
     #[test]
     fn only_odas_own_page_is_heard() {
-        assert_eq!(read(PAGE, DONE), Some(Message::Notify { title: "Done".into(), body: "All of it.".into() }));
-        for sender in ["https://example.org/", "http://127.0.0.1:4712/", "about:blank", ""] {
+        assert_eq!(
+            read(PAGE, DONE),
+            Some(Message::Notify {
+                title: "Done".into(),
+                body: "All of it.".into()
+            })
+        );
+        for sender in [
+            "https://example.org/",
+            "http://127.0.0.1:4712/",
+            "about:blank",
+            "",
+        ] {
             assert_eq!(read(sender, DONE), None, "{sender}");
         }
     }
@@ -43,7 +57,13 @@ mod tests {
     #[test]
     fn an_unknown_malformed_or_huge_message_is_dropped() {
         let huge = DONE.replace("Done", &"a".repeat(MAX_MESSAGE_BYTES));
-        for text in [&DONE.replace("notify", "run"), r#"{"type":"notify","title":1}"#, "notify", "", &huge] {
+        for text in [
+            &DONE.replace("notify", "run"),
+            r#"{"type":"notify","title":1}"#,
+            "notify",
+            "",
+            &huge,
+        ] {
             assert_eq!(read(PAGE, text), None);
         }
     }

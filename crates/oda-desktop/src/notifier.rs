@@ -29,14 +29,29 @@ pub struct Notifier {
 impl Notifier {
     /// A click on a notification brings `window` to the front.
     pub fn new(window: &gtk::ApplicationWindow) -> Self {
-        let flags = DBusProxyFlags::DO_NOT_LOAD_PROPERTIES | DBusProxyFlags::DO_NOT_AUTO_START_AT_CONSTRUCTION;
-        let (path, endless) = ("/org/freedesktop/Notifications", gtk::gio::Cancellable::NONE);
-        let service = DBusProxy::for_bus_sync(BusType::Session, flags, None, SERVICE, path, SERVICE, endless).ok();
+        let flags = DBusProxyFlags::DO_NOT_LOAD_PROPERTIES
+            | DBusProxyFlags::DO_NOT_AUTO_START_AT_CONSTRUCTION;
+        let (path, endless) = (
+            "/org/freedesktop/Notifications",
+            gtk::gio::Cancellable::NONE,
+        );
+        let service = DBusProxy::for_bus_sync(
+            BusType::Session,
+            flags,
+            None,
+            SERVICE,
+            path,
+            SERVICE,
+            endless,
+        )
+        .ok();
         let shown = Rc::<RefCell<VecDeque<u32>>>::default();
         if let Some(service) = &service {
             let (shown, window) = (shown.clone(), window.clone());
             service.connect_local("g-signal", false, move |values| {
-                let [_, _, name, arguments] = values else { return None };
+                let [_, _, name, arguments] = values else {
+                    return None;
+                };
                 let (id, _action) = arguments.get::<Variant>().ok()?.get::<(u32, String)>()?;
                 if name.get::<&str>() == Ok("ActionInvoked") && shown.borrow().contains(&id) {
                     window.present();
@@ -61,21 +76,46 @@ impl Notifier {
 
     async fn send(&self, title: &str, body: &str) -> Option<u32> {
         let service = self.service.as_ref()?;
-        let abilities = service.call_future("GetCapabilities", None, DBusCallFlags::NONE, USUAL).await.ok()?;
+        let abilities = service
+            .call_future("GetCapabilities", None, DBusCallFlags::NONE, USUAL)
+            .await
+            .ok()?;
         let (abilities,) = abilities.get::<(Vec<String>,)>()?;
-        let (title, body) = wording(title, body, abilities.iter().any(|ability| ability == "body-markup"));
+        let (title, body) = wording(
+            title,
+            body,
+            abilities.iter().any(|ability| ability == "body-markup"),
+        );
         let hints = HashMap::from([("desktop-entry", NAME.to_variant())]);
-        let arguments = ("Oda", 0_u32, NAME, title, body, vec!["default", "Show"], hints, USUAL).to_variant();
-        let answer = service.call_future("Notify", Some(&arguments), DBusCallFlags::NONE, USUAL).await.ok()?;
+        let arguments = (
+            "Oda",
+            0_u32,
+            NAME,
+            title,
+            body,
+            vec!["default", "Show"],
+            hints,
+            USUAL,
+        )
+            .to_variant();
+        let answer = service
+            .call_future("Notify", Some(&arguments), DBusCallFlags::NONE, USUAL)
+            .await
+            .ok()?;
         answer.get::<(u32,)>().map(|(id,)| id)
     }
 }
 
 /// Both hold a model's words. A title is always plain text; a body is markup if the service says so.
 fn wording(title: &str, body: &str, markup: bool) -> (String, String) {
-    let plain = |text: &str, most: usize| oda_host::inert(text).chars().take(most).collect::<String>();
+    let plain =
+        |text: &str, most: usize| oda_host::inert(text).chars().take(most).collect::<String>();
     let body = plain(body, MAX_BODY_CHARS);
-    let body = if markup { glib::markup_escape_text(&body).into() } else { body };
+    let body = if markup {
+        glib::markup_escape_text(&body).into()
+    } else {
+        body
+    };
     (plain(title, MAX_TITLE_CHARS).replace('\n', " "), body)
 }
 
@@ -86,13 +126,19 @@ mod tests {
     #[test]
     fn a_body_is_escaped_just_where_it_would_be_read_as_markup() {
         let text = "<b>a</b> && b";
-        assert_eq!(wording(text, text, true), (text.into(), "&lt;b&gt;a&lt;/b&gt; &amp;&amp; b".into()));
+        assert_eq!(
+            wording(text, text, true),
+            (text.into(), "&lt;b&gt;a&lt;/b&gt; &amp;&amp; b".into())
+        );
         assert_eq!(wording(text, text, false), (text.into(), text.into()));
     }
 
     #[test]
     fn controls_are_taken_out_and_long_text_is_cut_between_characters() {
-        assert_eq!(wording("a\0\n\u{202e}b", "\u{1b}[31mc\0\nd", true), ("a b".into(), "c\nd".into()));
+        assert_eq!(
+            wording("a\0\n\u{202e}b", "\u{1b}[31mc\0\nd", true),
+            ("a b".into(), "c\nd".into())
+        );
         let cut = ("é".repeat(MAX_TITLE_CHARS), "&amp;".repeat(MAX_BODY_CHARS));
         assert_eq!(wording(&"é".repeat(999), &"&".repeat(999), true), cut);
     }

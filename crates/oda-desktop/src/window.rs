@@ -24,7 +24,11 @@ pub fn run(engine: Engine) -> Result<(), Failure> {
         .with_min_inner_size(LogicalSize::new(390, 420))
         .build(&events)?;
     let page = page::open(&window, &engine.storage()?, &engine.url())?;
-    let (host, quit, proxy) = (engine.host.clone(), CancellationToken::new(), events.create_proxy());
+    let (host, quit, proxy) = (
+        engine.host.clone(),
+        CancellationToken::new(),
+        events.create_proxy(),
+    );
     let runtime = engine.serve(quit.clone(), move || drop(proxy.send_event(HostEnded)))?;
 
     let asking = Rc::new(Cell::new(false));
@@ -32,7 +36,10 @@ pub fn run(engine: Engine) -> Result<(), Failure> {
         *flow = ControlFlow::Wait;
         match event {
             Event::UserEvent(HostEnded) => *flow = ControlFlow::Exit,
-            Event::WindowEvent { event: WindowEvent::CloseRequested, .. } => {
+            Event::WindowEvent {
+                event: WindowEvent::CloseRequested,
+                ..
+            } => {
                 if !host.is_working() {
                     quit.cancel();
                 } else if !quit.is_cancelled() && !asking.replace(true) {

@@ -23,7 +23,9 @@ fn main() -> Outcome {
 
     let (scratch, model) = (tempfile::tempdir()?, ScriptedModel::start());
     let (home, folder) = (scratch.path().join("home"), scratch.path().join("work"));
-    [&home, &folder].into_iter().try_for_each(std::fs::create_dir)?;
+    [&home, &folder]
+        .into_iter()
+        .try_for_each(std::fs::create_dir)?;
     std::fs::write(home.join("config.toml"), model.config(""))?;
     model.then([
         Answer::bash("echo 'first half' > report.txt; sleep 60; echo 'second half' >> report.txt"),
@@ -34,7 +36,9 @@ fn main() -> Outcome {
     ]);
 
     println!("-- The first process, with a scripted model");
-    let mut child = Command::new(std::env::current_exe()?).arg(scratch.path()).spawn()?;
+    let mut child = Command::new(std::env::current_exe()?)
+        .arg(scratch.path())
+        .spawn()?;
     until(|| std::fs::read(folder.join("report.txt")).is_ok_and(|report| !report.is_empty()));
     child.kill().and_then(|()| child.wait())?;
     println!("-- It was killed with SIGKILL. The second process opens the chat");
@@ -43,10 +47,18 @@ fn main() -> Outcome {
 
 async fn work(scratch: &Path, prompt: &str) -> Outcome {
     let host = Host::open(Options::new(Paths::under(scratch.join("home"))))?;
-    let chat = host.open_or_start(&"report".parse()?, &scratch.join("work")).await?;
+    let chat = host
+        .open_or_start(&"report".parse()?, &scratch.join("work"))
+        .await?;
     for entry in chat.page(None, 100).await?.entries {
         if let Body::Call(call) = entry.body {
-            println!("recovered: {}", call.progress.result.map(|result| result.text).unwrap_or_default());
+            println!(
+                "recovered: {}",
+                call.progress
+                    .result
+                    .map(|result| result.text)
+                    .unwrap_or_default()
+            );
         }
     }
     let talked = talk(&chat, prompt).await;
@@ -65,9 +77,10 @@ async fn talk(chat: &ChatHandle, prompt: &str) -> Outcome {
                 Body::Call(call) => println!("call: {} {}", call.name, call.subject),
                 _ => {}
             }),
-            Event::Progress { progress, .. } => {
-                progress.result.iter().for_each(|result| println!("result: {}", result.text.trim_end()))
-            }
+            Event::Progress { progress, .. } => progress
+                .result
+                .iter()
+                .for_each(|result| println!("result: {}", result.text.trim_end())),
             Event::View { view } if !view.is_working() => return Ok(()),
             _ => {}
         }

@@ -6,7 +6,10 @@ use oda_core::{ChatId, Code, Header, Line, Refusal, Seq, State};
 use oda_log::{Error, Kinds, Log, Reader, Record, VERSION};
 use serde::Serialize;
 
-pub const KINDS: Kinds = Kinds { ends_turn: oda_core::ends_turn, holds_state: oda_core::holds_state };
+pub const KINDS: Kinds = Kinds {
+    ends_turn: oda_core::ends_turn,
+    holds_state: oda_core::holds_state,
+};
 
 /// The members of a header or a record, without the braces around them.
 pub(crate) fn fields(value: &impl Serialize) -> Vec<u8> {
@@ -19,14 +22,19 @@ pub(crate) fn fields(value: &impl Serialize) -> Vec<u8> {
 /// The log's folder, not its header, names the chat, so that a copied folder is a chat of its own.
 pub(crate) fn header(id: &ChatId, json: &[u8]) -> Result<Header, Refusal> {
     let header = serde_json::from_slice(json).map_err(|_| refusal(id, Error::NoHeader))?;
-    Ok(Header { id: id.clone(), ..header })
+    Ok(Header {
+        id: id.clone(),
+        ..header
+    })
 }
 
 /// A record whose checksum is right was written as it is, so one that makes no sense here is from a later Oda.
 pub(crate) fn line(id: &ChatId, record: Record) -> Result<Line, Refusal> {
     Line::decode(record.seq, record.json, record.fields).ok_or_else(|| {
-        let message =
-            format!("session \"{id}\": record {} was written by a newer Oda; update Oda to open it", record.seq);
+        let message = format!(
+            "session \"{id}\": record {} was written by a newer Oda; update Oda to open it",
+            record.seq
+        );
         Refusal::new(Code::SessionVersion, message)
     })
 }
@@ -59,7 +67,9 @@ pub(crate) fn replay(id: &ChatId, log: &Log) -> Result<State, Refusal> {
 }
 
 pub(crate) fn dropped(log: &Log) -> Option<Refusal> {
-    log.recovery().dropped_to.map(|path| Refusal::records_dropped(&path.to_string_lossy()))
+    log.recovery()
+        .dropped_to
+        .map(|path| Refusal::records_dropped(&path.to_string_lossy()))
 }
 
 pub(crate) fn refusal(id: &ChatId, error: Error) -> Refusal {

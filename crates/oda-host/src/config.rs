@@ -25,7 +25,10 @@ impl Paths {
     /// Both in `home`.
     pub fn under(home: impl Into<PathBuf>) -> Self {
         let home = home.into();
-        Self { data: home.clone(), config: home }
+        Self {
+            data: home.clone(),
+            config: home,
+        }
     }
 
     /// `ODA_HOME`, or else the platform's folders.
@@ -34,9 +37,17 @@ impl Paths {
             Some(home) => std::path::absolute(home).ok().map(Self::under),
             None => dirs::data_local_dir()
                 .zip(dirs::config_dir())
-                .map(|(data, config)| Self { data: data.join("oda"), config: config.join("oda") }),
+                .map(|(data, config)| Self {
+                    data: data.join("oda"),
+                    config: config.join("oda"),
+                }),
         };
-        paths.ok_or_else(|| Refusal::new(Code::ConfigInvalid, "there is no home folder to keep chats in; set ODA_HOME"))
+        paths.ok_or_else(|| {
+            Refusal::new(
+                Code::ConfigInvalid,
+                "there is no home folder to keep chats in; set ODA_HOME",
+            )
+        })
     }
 
     pub fn config_file(&self) -> PathBuf {
@@ -53,12 +64,21 @@ impl Paths {
         });
         match text {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
-            text => text.map_err(|error| self.invalid(format!("{error}; save it as UTF-8 text that you can read"))),
+            text => text.map_err(|error| {
+                self.invalid(format!("{error}; save it as UTF-8 text that you can read"))
+            }),
         }
     }
 
     pub(crate) fn invalid(&self, cause: impl std::fmt::Display) -> Refusal {
-        Refusal::new(Code::ConfigInvalid, format!("{}: {}", self.config_file().display(), cause.to_string().trim_end()))
+        Refusal::new(
+            Code::ConfigInvalid,
+            format!(
+                "{}: {}",
+                self.config_file().display(),
+                cause.to_string().trim_end()
+            ),
+        )
     }
 }
 
@@ -98,8 +118,13 @@ pub struct GoalConfig {
 
 impl Default for GoalConfig {
     fn default() -> Self {
-        let (rules, count) = (Rules::default(), |count| NonZeroU32::new(count).unwrap_or(NonZeroU32::MIN));
-        Self { rounds: count(rules.rounds), blocked_rounds: count(rules.blocked_rounds) }
+        let (rules, count) = (Rules::default(), |count| {
+            NonZeroU32::new(count).unwrap_or(NonZeroU32::MIN)
+        });
+        Self {
+            rounds: count(rules.rounds),
+            blocked_rounds: count(rules.blocked_rounds),
+        }
     }
 }
 
@@ -113,13 +138,20 @@ impl Config {
             error.to_string()
         })?;
         if config.goal.rounds.get() > oda_core::MAX_ROUNDS {
-            return Err(format!("goal.rounds must be at most {}", oda_core::MAX_ROUNDS));
+            return Err(format!(
+                "goal.rounds must be at most {}",
+                oda_core::MAX_ROUNDS
+            ));
         }
         Ok(config)
     }
 
     pub fn settings(&self) -> Settings {
-        Settings { model: self.model.clone(), permissions: Some(self.permissions), effort: self.effort }
+        Settings {
+            model: self.model.clone(),
+            permissions: Some(self.permissions),
+            effort: self.effort,
+        }
     }
 
     pub(crate) fn encoding(&self) -> Encoding {
@@ -133,18 +165,29 @@ impl Config {
 /// Forgives letter case in Oda's own words, and spaces around values. With `named`, the keys are the user's names.
 fn tidy(table: &mut DeTable, named: bool) {
     for (key, mut value) in std::mem::take(table) {
-        let name = if named { key.get_ref().to_string() } else { key.get_ref().to_lowercase() };
+        let name = if named {
+            key.get_ref().to_string()
+        } else {
+            key.get_ref().to_lowercase()
+        };
         match (value.get_mut(), name.as_str()) {
             (DeValue::Table(_), "env" | "headers") if !named => {}
-            (DeValue::Table(table), name) => tidy(table, !named && matches!(name, "providers" | "mcp")),
-            (DeValue::String(text), "permissions" | "effort" | "compression" | "protocol" | "dialect") => {
-                *text = text.trim().to_lowercase().into()
+            (DeValue::Table(table), name) => {
+                tidy(table, !named && matches!(name, "providers" | "mcp"))
             }
+            (
+                DeValue::String(text),
+                "permissions" | "effort" | "compression" | "protocol" | "dialect",
+            ) => *text = text.trim().to_lowercase().into(),
             (DeValue::String(text), _) => *text = text.trim().to_owned().into(),
             _ => {}
         }
         // Two spellings of one key must not silently become one.
-        let name = if table.contains_key(name.as_str()) { format!("{name} (given twice)") } else { name };
+        let name = if table.contains_key(name.as_str()) {
+            format!("{name} (given twice)")
+        } else {
+            name
+        };
         table.insert(Spanned::new(key.span(), name.into()), value);
     }
 }
@@ -179,7 +222,13 @@ mod tests {
         let typed = "\u{feff}Model = \" My/Model \"\r\n  PERMISSIONS = \"Full\"  \r\n[Log]\r\ncompression = \"ZSTD\"\r\n[MCP.Files]\r\nCommand = \"npx \"\r\nenv = { Path = \" x\" }";
         let config = Config::parse(typed).unwrap();
         assert_eq!(config, Config::parse(CLEAN).unwrap());
-        assert_eq!((config.model.as_deref(), config.mcp["Files"].env["Path"].as_str()), (Some("My/Model"), " x"));
+        assert_eq!(
+            (
+                config.model.as_deref(),
+                config.mcp["Files"].env["Path"].as_str()
+            ),
+            (Some("My/Model"), " x")
+        );
     }
 
     #[test]

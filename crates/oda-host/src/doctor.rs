@@ -17,7 +17,11 @@ pub struct Finding {
 
 impl Finding {
     pub fn new(name: &str, result: Result<String, String>) -> Self {
-        Self { name: name.to_owned(), ok: result.is_ok(), detail: result.unwrap_or_else(|problem| problem) }
+        Self {
+            name: name.to_owned(),
+            ok: result.is_ok(),
+            detail: result.unwrap_or_else(|problem| problem),
+        }
     }
 }
 
@@ -30,10 +34,15 @@ impl Host {
         } else {
             format!("none needed; it would be {}", config.display())
         };
-        let sandbox = blocking(|| Ok(oda_tools::sandbox_status())).await.unwrap_or_else(|refusal| Err(refusal.message));
+        let sandbox = blocking(|| Ok(oda_tools::sandbox_status()))
+            .await
+            .unwrap_or_else(|refusal| Err(refusal.message));
         vec![
             Finding::new("config", Ok(config)),
-            Finding::new("model", self.try_model().await.map_err(|refusal| refusal.message)),
+            Finding::new(
+                "model",
+                self.try_model().await.map_err(|refusal| refusal.message),
+            ),
             Finding::new("sandbox", sandbox),
             Finding::new("data", self.try_data().await),
         ]
@@ -42,7 +51,12 @@ impl Host {
     async fn try_model(&self) -> Result<String, Refusal> {
         let name = self.default_model().await?;
         let (provider, model) = name.split_once('/').unwrap_or_default();
-        let choice = Choice { provider: provider.to_owned(), base_url: None, key: None, model: Some(model.to_owned()) };
+        let choice = Choice {
+            provider: provider.to_owned(),
+            base_url: None,
+            key: None,
+            model: Some(model.to_owned()),
+        };
         self.environment().providers.try_out(&choice).await?;
         Ok(match self.model(Some(&name)).await?.info().window {
             Some(window) => format!("{name} answers, with a window of {window} tokens"),
@@ -55,11 +69,21 @@ impl Host {
         staged(&self.paths().data.join("probe"), "probe")
             .map_err(|error| format!("cannot save in {folder}: {error}"))?;
         let chats = self.list().await.map_err(|refusal| refusal.message)?;
-        match chats.iter().filter(|chat| chat.damaged).map(|chat| chat.id.as_str()).collect::<Vec<_>>().as_slice() {
-            [] => Ok(format!("{folder} can be written and synced, and all {} chats open", chats.len())),
-            damaged => {
-                Err(format!("these chats do not open: {}; `oda sessions verify ID` says why", damaged.join(", ")))
-            }
+        match chats
+            .iter()
+            .filter(|chat| chat.damaged)
+            .map(|chat| chat.id.as_str())
+            .collect::<Vec<_>>()
+            .as_slice()
+        {
+            [] => Ok(format!(
+                "{folder} can be written and synced, and all {} chats open",
+                chats.len()
+            )),
+            damaged => Err(format!(
+                "these chats do not open: {}; `oda sessions verify ID` says why",
+                damaged.join(", ")
+            )),
         }
     }
 }

@@ -29,12 +29,21 @@ impl Feed {
     /// What an owner has before it first publishes.
     pub fn empty(id: ChatId) -> Self {
         let view = Err(Refusal::not_found(&id));
-        Self { id, view, head: (0, 0), piece: None, reader: None, written: VecDeque::new(), unsaved: Vec::new() }
+        Self {
+            id,
+            view,
+            head: (0, 0),
+            piece: None,
+            reader: None,
+            written: VecDeque::new(),
+            unsaved: Vec::new(),
+        }
     }
 
     pub fn remember(&mut self, lines: Vec<Line>) {
         self.written.extend(lines.into_iter().map(Arc::new));
-        self.written.drain(..self.written.len().saturating_sub(RECENT_RECORDS));
+        self.written
+            .drain(..self.written.len().saturating_sub(RECENT_RECORDS));
     }
 
     fn first_in_memory(&self) -> Seq {
@@ -50,37 +59,62 @@ impl Feed {
     }
 
     /// Visits the records from `from` on, until `visit` breaks.
-    pub fn read(&self, from: Seq, mut visit: impl FnMut(&Line) -> ControlFlow<()>) -> Result<(), Refusal> {
+    pub fn read(
+        &self,
+        from: Seq,
+        mut visit: impl FnMut(&Line) -> ControlFlow<()>,
+    ) -> Result<(), Refusal> {
         let (first_in_memory, mut flow) = (self.first_in_memory(), ControlFlow::Continue(()));
         if let Some(reader) = self.reader.as_ref().filter(|_| from < first_in_memory) {
             codec::read(&self.id, reader, from.max(1), |line| {
                 flow = visit(&line);
-                if line.seq + 1 == first_in_memory { ControlFlow::Break(()) } else { flow }
+                if line.seq + 1 == first_in_memory {
+                    ControlFlow::Break(())
+                } else {
+                    flow
+                }
             })?;
         }
         if flow.is_continue() {
-            let mut rest = self.written.iter().map(|line| &**line).chain(&self.unsaved).filter(|line| line.seq >= from);
+            let mut rest = self
+                .written
+                .iter()
+                .map(|line| &**line)
+                .chain(&self.unsaved)
+                .filter(|line| line.seq >= from);
             let _ = rest.try_for_each(visit);
         }
         Ok(())
     }
 
     pub fn cursor(&self) -> Cursor {
-        Cursor { seq: self.head.0, time: self.head.1, bytes: self.piece.as_ref().map_or(0, |piece| piece.text.len()) }
+        Cursor {
+            seq: self.head.0,
+            time: self.head.1,
+            bytes: self.piece.as_ref().map_or(0, |piece| piece.text.len()),
+        }
     }
 
     /// Visits the whole transcript, a stretch at a time.
-    pub fn walk(&self, mut visit: impl FnMut(Vec<Entry>) -> ControlFlow<()>) -> Result<(), Refusal> {
+    pub fn walk(
+        &self,
+        mut visit: impl FnMut(Vec<Entry>) -> ControlFlow<()>,
+    ) -> Result<(), Refusal> {
         let (mut transcript, mut flow) = (Transcript::default(), ControlFlow::Continue(()));
         self.read(1, |line| {
             if line.starts_page() {
                 flow = visit(transcript.take());
             }
-            line.event().iter().for_each(|event| transcript.apply(event));
+            line.event()
+                .iter()
+                .for_each(|event| transcript.apply(event));
             flow
         })?;
         if flow.is_continue() {
-            self.piece.iter().filter_map(|piece| piece.event(0)).for_each(|event| transcript.apply(&event));
+            self.piece
+                .iter()
+                .filter_map(|piece| piece.event(0))
+                .for_each(|event| transcript.apply(&event));
             let _ = visit(transcript.take());
         }
         Ok(())
@@ -89,7 +123,10 @@ impl Feed {
     /// About `limit` entries that began before record `before`. A page never splits a step.
     pub fn page(&self, before: Option<Seq>, limit: usize) -> Result<Page, Refusal> {
         self.view.as_ref().map_err(Refusal::clone)?;
-        let (limit, end) = (limit.clamp(1, MAX_PAGE_ENTRIES), before.unwrap_or(Seq::MAX).min(self.head.0 + 1));
+        let (limit, end) = (
+            limit.clamp(1, MAX_PAGE_ENTRIES),
+            before.unwrap_or(Seq::MAX).min(self.head.0 + 1),
+        );
         let mut span = 4 * limit as u64;
         loop {
             let from = end.saturating_sub(span).max(1);
@@ -104,7 +141,9 @@ impl Feed {
                 if line.starts_page() {
                     starts.push((line.seq, transcript.entries().len()));
                 }
-                line.event().iter().for_each(|event| transcript.apply(event));
+                line.event()
+                    .iter()
+                    .for_each(|event| transcript.apply(event));
                 ControlFlow::Continue(())
             })?;
             self.piece
@@ -113,10 +152,17 @@ impl Feed {
                 .filter_map(|piece| piece.event(0))
                 .for_each(|event| transcript.apply(&event));
             let mut entries = transcript.take();
-            let enough = starts.iter().rev().find(|(_, index)| entries.len() - index >= limit);
+            let enough = starts
+                .iter()
+                .rev()
+                .find(|(_, index)| entries.len() - index >= limit);
             if let Some(&(seq, index)) = enough.or(starts.first().filter(|_| from == 1)) {
                 let earlier = (from > 1 || index > 0).then_some(seq);
-                return Ok(Page { entries: entries.split_off(index), earlier, cursor: self.cursor().to_string() });
+                return Ok(Page {
+                    entries: entries.split_off(index),
+                    earlier,
+                    cursor: self.cursor().to_string(),
+                });
             }
             span = span.saturating_mul(4);
         }

@@ -36,10 +36,22 @@ impl FromStr for Cursor {
 
     /// `0` is the start of the chat.
     fn from_str(text: &str) -> Result<Self, Refusal> {
-        match text.trim().splitn(4, '-').map(str::parse).collect::<Result<Vec<u64>, _>>().as_deref() {
+        match text
+            .trim()
+            .splitn(4, '-')
+            .map(str::parse)
+            .collect::<Result<Vec<u64>, _>>()
+            .as_deref()
+        {
             Ok([0]) => Ok(Self::default()),
-            Ok(&[seq, time, bytes]) => Ok(Self { seq, time, bytes: bytes as usize }),
-            _ => Err(Refusal::invalid("Last-Event-ID must be the id of an event, a page's cursor, or 0 for the start")),
+            Ok(&[seq, time, bytes]) => Ok(Self {
+                seq,
+                time,
+                bytes: bytes as usize,
+            }),
+            _ => Err(Refusal::invalid(
+                "Last-Event-ID must be the id of an event, a page's cursor, or 0 for the start",
+            )),
         }
     }
 }
@@ -59,7 +71,13 @@ pub struct Follower {
 impl Follower {
     pub(crate) fn new(chat: ChatHandle, feed: watch::Receiver<Feed>, from: Option<Cursor>) -> Self {
         let cursor = from.unwrap_or_else(|| feed.borrow().cursor());
-        Self { feed, cursor, view: None, ready: VecDeque::new(), _chat: chat }
+        Self {
+            feed,
+            cursor,
+            view: None,
+            ready: VecDeque::new(),
+            _chat: chat,
+        }
     }
 
     /// The next event. A view comes only after the events that led to it. Safe to cancel.
@@ -71,17 +89,30 @@ impl Follower {
             let (feed, mut cursor) = (self.feed.borrow_and_update().clone(), self.cursor);
             let (head, view) = (feed.cursor(), feed.view.clone());
             if cursor != head && (view.is_ok() || cursor.seq < head.seq) {
-                let in_memory = feed.is_in_memory(cursor.seq) || (cursor.seq, cursor.time) == feed.head;
+                let in_memory =
+                    feed.is_in_memory(cursor.seq) || (cursor.seq, cursor.time) == feed.head;
                 let mut read = move || catch_up(&feed, &mut cursor).map(|events| (events, cursor));
-                (self.ready, self.cursor) = if in_memory { read()? } else { blocking(read).await? };
+                (self.ready, self.cursor) = if in_memory {
+                    read()?
+                } else {
+                    blocking(read).await?
+                };
                 continue;
             }
             let view = view?;
             if self.view.as_ref() != Some(&view) {
                 self.view = Some(view.clone());
-                return Ok((None, Event::View { view: Box::new(View::clone(&view)) }));
+                return Ok((
+                    None,
+                    Event::View {
+                        view: Box::new(View::clone(&view)),
+                    },
+                ));
             }
-            self.feed.changed().await.map_err(|_| Refusal::shutting_down())?;
+            self.feed
+                .changed()
+                .await
+                .map_err(|_| Refusal::shutting_down())?;
         }
     }
 }
@@ -93,25 +124,53 @@ fn catch_up(feed: &Feed, cursor: &mut Cursor) -> Result<VecDeque<Placed>, Refusa
     feed.read(start.seq + u64::from(known), |line| {
         if line.seq == start.seq {
             known = line.time == start.time;
-            return if known { ControlFlow::Continue(()) } else { ControlFlow::Break(()) };
+            return if known {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            };
         }
         let event = match (&line.record, line.event()) {
-            (Record::Streamed { .. }, Some(Event::Delta { entry, channel, text })) => {
+            (
+                Record::Streamed { .. },
+                Some(Event::Delta {
+                    entry,
+                    channel,
+                    text,
+                }),
+            ) => {
                 let unseen = text.get(cursor.bytes..).filter(|text| !text.is_empty());
-                unseen.map(|text| Event::Delta { entry, channel, text: text.to_owned() })
+                unseen.map(|text| Event::Delta {
+                    entry,
+                    channel,
+                    text: text.to_owned(),
+                })
             }
             (_, event) => event,
         };
-        *cursor = Cursor { seq: line.seq, time: line.time, bytes: 0 };
+        *cursor = Cursor {
+            seq: line.seq,
+            time: line.time,
+            bytes: 0,
+        };
         events.extend(event.map(|event| (Some(*cursor), event)));
-        if events.len() < BATCH_RECORDS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        if events.len() < BATCH_RECORDS {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
     })?;
     let head = feed.cursor();
     if !known || (cursor.seq == head.seq && cursor.bytes > head.bytes) {
         events.push_back((Some(head), Event::Reset));
         *cursor = head;
     } else if cursor.seq == head.seq {
-        events.extend(feed.piece.as_ref().and_then(|piece| piece.event(cursor.bytes)).map(|event| (Some(head), event)));
+        events.extend(
+            feed.piece
+                .as_ref()
+                .and_then(|piece| piece.event(cursor.bytes))
+                .map(|event| (Some(head), event)),
+        );
         *cursor = head;
     }
     Ok(events)

@@ -47,22 +47,41 @@ impl ChatHandle {
     /// Sends a message or a `/goal` command. It is on disk when this returns.
     pub async fn send(&self, draft: Draft) -> Result<Accepted, Refusal> {
         self.check_writable()?;
-        let (blobs, has_uploads) = (self.host.store().blobs(self.id()), !draft.uploads.is_empty());
+        let (blobs, has_uploads) = (
+            self.host.store().blobs(self.id()),
+            !draft.uploads.is_empty(),
+        );
         let take_in = move || draft.into_command(&blobs);
-        self.command(if has_uploads { blocking(take_in).await? } else { take_in()? }).await
+        self.command(if has_uploads {
+            blocking(take_in).await?
+        } else {
+            take_in()?
+        })
+        .await
     }
 
     /// What the command changed is on disk when this returns.
     pub async fn command(&self, command: Command) -> Result<Accepted, Refusal> {
         self.check_writable()?;
         match &command {
-            Command::Goal { command, .. } if command.edit().is_some_and(|edit| edit.budget.cost.is_some()) => {
-                let model = self.host.model(self.view().await?.settings.model.as_deref()).await?.info().name;
+            Command::Goal { command, .. }
+                if command
+                    .edit()
+                    .is_some_and(|edit| edit.budget.cost.is_some()) =>
+            {
+                let model = self
+                    .host
+                    .model(self.view().await?.settings.model.as_deref())
+                    .await?
+                    .info()
+                    .name;
                 if !self.host.environment().providers.is_priced(&model) {
                     return Err(Refusal::unpriced(&model));
                 }
             }
-            Command::Configure { settings } if settings.model.is_some() => self.host.check_model(settings)?,
+            Command::Configure { settings } if settings.model.is_some() => {
+                self.host.check_model(settings)?
+            }
             _ => {}
         }
         self.mail(command).await
@@ -78,7 +97,8 @@ impl ChatHandle {
     }
 
     pub(crate) async fn mail(&self, command: Command) -> Result<Accepted, Refusal> {
-        self.ask(|reply| Mail::Command(Box::new(command), reply)).await?
+        self.ask(|reply| Mail::Command(Box::new(command), reply))
+            .await?
     }
 
     async fn ask<T>(&self, mail: impl FnOnce(oneshot::Sender<T>) -> Mail) -> Result<T, Refusal> {
@@ -104,12 +124,20 @@ impl ChatHandle {
 
     /// Whether the chat that the owner has is no longer the one on disk under its name.
     pub(crate) async fn is_outdated(&self) -> bool {
-        let is_writing = self.link.feed.borrow().view.as_ref().is_ok_and(|view| view.is_working_here());
+        let is_writing = self
+            .link
+            .feed
+            .borrow()
+            .view
+            .as_ref()
+            .is_ok_and(|view| view.is_working_here());
         !is_writing
-            && self
-                .feed()
-                .await
-                .is_err_and(|refusal| matches!(refusal.code, Code::SessionNotFound | Code::SessionWriterHeld))
+            && self.feed().await.is_err_and(|refusal| {
+                matches!(
+                    refusal.code,
+                    Code::SessionNotFound | Code::SessionWriterHeld
+                )
+            })
     }
 
     async fn feed(&self) -> Result<Feed, Refusal> {
@@ -149,7 +177,10 @@ impl ChatHandle {
 
     /// Where one of the chat's attachments, images or long outputs is stored.
     pub fn file(&self, hash: &Hash) -> PathBuf {
-        self.host.store().files_of(&self.link.header).join(hash.as_str())
+        self.host
+            .store()
+            .files_of(&self.link.header)
+            .join(hash.as_str())
     }
 
     /// Gives this chat more MCP servers from its next turn on, for as long as this handle lives.
@@ -158,11 +189,16 @@ impl ChatHandle {
     }
 
     pub fn job_output(&self, job: u32) -> Result<String, Refusal> {
-        self.toolbox().and_then(|toolbox| toolbox.job_output(job)).ok_or_else(|| no_job(job))
+        self.toolbox()
+            .and_then(|toolbox| toolbox.job_output(job))
+            .ok_or_else(|| no_job(job))
     }
 
     pub fn end_job(&self, job: u32) -> Result<(), Refusal> {
-        self.toolbox().filter(|toolbox| toolbox.end_job(job)).map(drop).ok_or_else(|| no_job(job))
+        self.toolbox()
+            .filter(|toolbox| toolbox.end_job(job))
+            .map(drop)
+            .ok_or_else(|| no_job(job))
     }
 
     fn toolbox(&self) -> Option<Arc<Toolbox>> {
@@ -171,5 +207,8 @@ impl ChatHandle {
 }
 
 fn no_job(job: u32) -> Refusal {
-    Refusal::new(Code::RequestNotFound, format!("this chat has no job {job}; jobs end with the Oda that started them"))
+    Refusal::new(
+        Code::RequestNotFound,
+        format!("this chat has no job {job}; jobs end with the Oda that started them"),
+    )
 }

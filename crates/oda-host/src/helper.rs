@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use oda_core::text::{head_and_tail, is_blank, one_line};
 use oda_core::{
-    Body, Budget, CallId, CallStatus, Chat, ChatId, Command, Event, Header, Input, Mode, Outcome, Refusal, Rules,
-    Settings, Status, ToolResult, Usage, UserMessage, check_prompt, parse_arguments,
+    Body, Budget, CallId, CallStatus, Chat, ChatId, Command, Event, Header, Input, Mode, Outcome,
+    Refusal, Rules, Settings, Status, ToolResult, Usage, UserMessage, check_prompt,
+    parse_arguments,
 };
 use oda_tools::Toolbox;
 use serde::Deserialize;
@@ -31,13 +32,26 @@ pub(crate) struct Lender {
 
 impl Lender {
     pub fn new(toolbox: Arc<Toolbox>, parent: watch::Sender<Feed>, settings: Settings) -> Self {
-        Self { toolbox, parent, settings }
+        Self {
+            toolbox,
+            parent,
+            settings,
+        }
     }
 
     /// Permissions follow the parent's, so that taking some away reaches a helper that is running.
     pub fn settings(&self) -> Settings {
-        let permissions = self.parent.borrow().view.as_ref().ok().and_then(|view| view.settings.permissions);
-        Settings { permissions, ..self.settings.clone() }
+        let permissions = self
+            .parent
+            .borrow()
+            .view
+            .as_ref()
+            .ok()
+            .and_then(|view| view.settings.permissions);
+        Settings {
+            permissions,
+            ..self.settings.clone()
+        }
     }
 }
 
@@ -64,11 +78,25 @@ impl Assignment {
         allowance: Budget,
         lender: Lender,
     ) -> Result<(ChatHandle, String), Refusal> {
-        let Header { id: parent_id, cwd, .. } = parent.header().clone();
-        let header = Header { id: self.id, created: now(), cwd, parent: None, helper_of: Some(parent_id) };
-        let rules =
-            Rules { helper: Some(allowance), grants: parent.state().ledger.grants.clone(), ..parent.rules.clone() };
-        Ok((host.adopt(host.unborn(header, rules), Some(lender))?, self.task))
+        let Header {
+            id: parent_id, cwd, ..
+        } = parent.header().clone();
+        let header = Header {
+            id: self.id,
+            created: now(),
+            cwd,
+            parent: None,
+            helper_of: Some(parent_id),
+        };
+        let rules = Rules {
+            helper: Some(allowance),
+            grants: parent.state().ledger.grants.clone(),
+            ..parent.rules.clone()
+        };
+        Ok((
+            host.adopt(host.unborn(header, rules), Some(lender))?,
+            self.task,
+        ))
     }
 }
 
@@ -89,7 +117,10 @@ pub(crate) async fn supervise(
     let deeds = || crate::blocking(move || Ok(deeds(&store, &id)));
     match ended {
         Ok(Some(report)) => ToolResult::ok(head_and_tail(&report, MAX_REPORT_BYTES)),
-        Ok(None) => ToolResult { evidence: deeds().await.ok().flatten(), ..ToolResult::aborted() },
+        Ok(None) => ToolResult {
+            evidence: deeds().await.ok().flatten(),
+            ..ToolResult::aborted()
+        },
         Err(refusal) => ToolResult::error(format!(
             "the helper failed: {}\n{}",
             refusal.message,
@@ -107,9 +138,19 @@ async fn watch_over(
     cancel: &CancellationToken,
 ) -> Result<Option<String>, Refusal> {
     let mut follower = helper.follow(None).await?;
-    let message =
-        UserMessage { id: new_id(), text: task, sent: intake::stamp(None), time_zone: None, attachments: Vec::new() };
-    helper.mail(Command::Send { message, mode: Mode::Queue }).await?;
+    let message = UserMessage {
+        id: new_id(),
+        text: task,
+        sent: intake::stamp(None),
+        time_zone: None,
+        attachments: Vec::new(),
+    };
+    helper
+        .mail(Command::Send {
+            message,
+            mode: Mode::Queue,
+        })
+        .await?;
     let (mut report, mut counted, mut stopping) = (String::new(), Usage::default(), false);
     loop {
         let event = tokio::select! {
@@ -123,20 +164,29 @@ async fn watch_over(
         match event {
             Event::Entries { entries } => entries.into_iter().for_each(|entry| match entry.body {
                 Body::Reply { text, .. } if !is_blank(&text) => report = text,
-                Body::Call(made) => {
-                    post.send(Input::Output { call, text: format!("{} {}\n", one_line(&made.name, 64), made.subject) })
-                }
+                Body::Call(made) => post.send(Input::Output {
+                    call,
+                    text: format!("{} {}\n", one_line(&made.name, 64), made.subject),
+                }),
                 _ => {}
             }),
             Event::View { view } => {
                 if view.usage != counted {
-                    post.send(Input::HelperUsed { usage: view.usage.since(counted) });
+                    post.send(Input::HelperUsed {
+                        usage: view.usage.since(counted),
+                    });
                     counted = view.usage;
                 }
-                match view.last_turn.filter(|_| view.status == Status::Idle).map(|turn| (turn.outcome, turn.error)) {
+                match view
+                    .last_turn
+                    .filter(|_| view.status == Status::Idle)
+                    .map(|turn| (turn.outcome, turn.error))
+                {
                     None => {}
                     Some((_, Some(error))) => return Err(error),
-                    Some((outcome, None)) => return Ok((outcome == Outcome::Completed).then_some(report)),
+                    Some((outcome, None)) => {
+                        return Ok((outcome == Outcome::Completed).then_some(report));
+                    }
                 }
             }
             Event::Delta { .. } | Event::Progress { .. } | Event::Reset => {}
@@ -148,27 +198,42 @@ async fn watch_over(
 pub(crate) fn deeds(store: &Store, helper: &ChatId) -> Option<String> {
     let (mut transcript, mut text) = (oda_core::Transcript::default(), String::new());
     codec::read(helper, &store.open(helper).ok()?.reader(), 1, |line| {
-        line.event().iter().for_each(|event| transcript.apply(event));
+        line.event()
+            .iter()
+            .for_each(|event| transcript.apply(event));
         ControlFlow::Continue(())
     })
     .ok()?;
     for entry in transcript.take() {
         let _ = match entry.body {
-            Body::Reply { text: said, .. } if !is_blank(&said) => writeln!(text, "- said: {}", one_line(&said, 400)),
+            Body::Reply { text: said, .. } if !is_blank(&said) => {
+                writeln!(text, "- said: {}", one_line(&said, 400))
+            }
             Body::Call(call) => {
-                let state = match (call.progress.started_at, call.progress.result.map(|result| result.status)) {
+                let state = match (
+                    call.progress.started_at,
+                    call.progress.result.map(|result| result.status),
+                ) {
                     (_, Some(CallStatus::Ok)) => "done",
                     (_, Some(CallStatus::Error)) => "failed",
                     (Some(_), _) => "started, outcome unknown",
                     (None, _) => "not run",
                 };
-                writeln!(text, "- {} {} ({state})", one_line(&call.name, 64), call.subject)
+                writeln!(
+                    text,
+                    "- {} {} ({state})",
+                    one_line(&call.name, 64),
+                    call.subject
+                )
             }
             _ => Ok(()),
         };
     }
     Some(match text.as_str() {
         "" => "The helper had done nothing yet.".to_owned(),
-        text => format!("What the helper had done:\n{}", head_and_tail(text, MAX_EVIDENCE_BYTES)),
+        text => format!(
+            "What the helper had done:\n{}",
+            head_and_tail(text, MAX_EVIDENCE_BYTES)
+        ),
     })
 }

@@ -23,7 +23,9 @@ pub(crate) fn query(arguments: &str) -> Result<String, ToolResult> {
     }
     let Arguments { query } = parse_arguments(arguments)?;
     if is_blank(&query) || query.len() > MAX_QUERY_BYTES {
-        return Err(ToolResult::error(format!("give a query of 1 to {MAX_QUERY_BYTES} bytes")));
+        return Err(ToolResult::error(format!(
+            "give a query of 1 to {MAX_QUERY_BYTES} bytes"
+        )));
     }
     Ok(query)
 }
@@ -38,9 +40,15 @@ pub(crate) fn literal(text: &str) -> Regex {
 
 /// The text before a match, the match and the text after it.
 pub(crate) fn around(text: &str, found: Range<usize>, bytes: usize) -> [&str; 3] {
-    let (start, end) =
-        (text.ceil_char_boundary(found.start.saturating_sub(bytes)), text.floor_char_boundary(found.end + bytes));
-    [&text[start..found.start], &text[found.clone()], &text[found.end..end]]
+    let (start, end) = (
+        text.ceil_char_boundary(found.start.saturating_sub(bytes)),
+        text.floor_char_boundary(found.end + bytes),
+    );
+    [
+        &text[start..found.start],
+        &text[found.clone()],
+        &text[found.end..end],
+    ]
 }
 
 pub(crate) async fn search(feed: Feed, query: String, cancel: CancellationToken) -> ToolResult {
@@ -48,12 +56,21 @@ pub(crate) async fn search(feed: Feed, query: String, cancel: CancellationToken)
         let (pattern, mut matches, mut count) = (literal(&query), VecDeque::new(), 0);
         feed.walk(|entries| {
             for (who, text) in entries.into_iter().filter_map(said) {
-                let Some(found) = pattern.find(&text) else { continue };
+                let Some(found) = pattern.find(&text) else {
+                    continue;
+                };
                 count += 1;
-                matches.push_back(format!("--- {who}\n{}", around(&text, found.range(), CONTEXT_BYTES).concat()));
+                matches.push_back(format!(
+                    "--- {who}\n{}",
+                    around(&text, found.range(), CONTEXT_BYTES).concat()
+                ));
                 matches.drain(..matches.len().saturating_sub(MAX_MATCHES));
             }
-            if cancel.is_cancelled() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            if cancel.is_cancelled() {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
         })?;
         Ok(match count {
             _ if cancel.is_cancelled() => ToolResult::aborted(),
@@ -73,8 +90,15 @@ fn said(entry: Entry) -> Option<(String, String)> {
         Body::User { text, .. } => Some(("the user".to_owned(), text)),
         Body::Reply { text, .. } => Some(("you".to_owned(), text)),
         Body::Call(call) if call.name != HISTORY_TOOL => {
-            let result = call.progress.result.map(|result| result.text).unwrap_or_default();
-            Some((format!("{} {}", call.name, call.subject), format!("{}\n{result}", call.arguments)))
+            let result = call
+                .progress
+                .result
+                .map(|result| result.text)
+                .unwrap_or_default();
+            Some((
+                format!("{} {}", call.name, call.subject),
+                format!("{}\n{result}", call.arguments),
+            ))
         }
         _ => None,
     }

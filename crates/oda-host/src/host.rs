@@ -39,7 +39,12 @@ pub struct Options {
 
 impl Options {
     pub fn new(paths: Paths) -> Self {
-        Self { paths, defaults: Settings::default(), overrides: Settings::default(), attended: false }
+        Self {
+            paths,
+            defaults: Settings::default(),
+            overrides: Settings::default(),
+            attended: false,
+        }
     }
 }
 
@@ -115,24 +120,44 @@ impl Host {
     /// A chat in `cwd` that comes to be with its first accepted command.
     pub fn start(&self, id: Option<ChatId>, cwd: &Path) -> Result<ChatHandle, Refusal> {
         let folder = cwd.canonicalize().ok().filter(|folder| folder.is_dir());
-        let cwd = folder.and_then(|folder| folder.into_os_string().into_string().ok()).ok_or_else(|| {
-            Refusal::invalid(format!("{cwd:?} is not a folder, or its name is not UTF-8; choose another"))
-        })?;
-        let header = Header { id: id.unwrap_or_else(new_id), created: now(), cwd, parent: None, helper_of: None };
+        let cwd = folder
+            .and_then(|folder| folder.into_os_string().into_string().ok())
+            .ok_or_else(|| {
+                Refusal::invalid(format!(
+                    "{cwd:?} is not a folder, or its name is not UTF-8; choose another"
+                ))
+            })?;
+        let header = Header {
+            id: id.unwrap_or_else(new_id),
+            created: now(),
+            cwd,
+            parent: None,
+            helper_of: None,
+        };
         self.adopt(self.unborn(header, self.rules()), None)
     }
 
     /// The chat `id`, or if there is none, a new one in `cwd` under that id.
     pub async fn open_or_start(&self, id: &ChatId, cwd: &Path) -> Result<ChatHandle, Refusal> {
         match self.chat(id).await {
-            Err(refusal) if refusal.code == Code::SessionNotFound => self.start(Some(id.clone()), cwd),
+            Err(refusal) if refusal.code == Code::SessionNotFound => {
+                self.start(Some(id.clone()), cwd)
+            }
             opened => opened,
         }
     }
 
     /// Makes an empty chat now.
-    pub async fn create(&self, id: Option<ChatId>, cwd: &Path, settings: Settings) -> Result<ChatHandle, Refusal> {
-        if let Some(id) = id.as_ref().filter(|id| !matches!(self.store().place(id).find(), Ok(None))) {
+    pub async fn create(
+        &self,
+        id: Option<ChatId>,
+        cwd: &Path,
+        settings: Settings,
+    ) -> Result<ChatHandle, Refusal> {
+        if let Some(id) = id
+            .as_ref()
+            .filter(|id| !matches!(self.store().place(id).find(), Ok(None)))
+        {
             return Err(Refusal::new(
                 Code::SessionExists,
                 format!("there is a chat \"{id}\" already; use it, or choose another id"),
@@ -161,7 +186,10 @@ impl Host {
     }
 
     fn open_handle(&self, id: &ChatId) -> Option<ChatHandle> {
-        Some(ChatHandle { host: self.clone(), link: locked(&self.0.chats).open.get(id)?.clone() })
+        Some(ChatHandle {
+            host: self.clone(),
+            link: locked(&self.0.chats).open.get(id)?.clone(),
+        })
     }
 
     /// Newest first. Helpers are left out, and a log that cannot be read is marked.
@@ -182,14 +210,22 @@ impl Host {
 
     /// Cuts a branch after record `seq`, or after the last. The parent may be running, here or elsewhere.
     pub async fn branch(&self, parent: &ChatId, seq: Option<Seq>) -> Result<ChatHandle, Refusal> {
-        let (store, parent, encoding) = (self.store().clone(), parent.clone(), self.environment().config.encoding());
+        let (store, parent, encoding) = (
+            self.store().clone(),
+            parent.clone(),
+            self.environment().config.encoding(),
+        );
         let id = blocking(move || store.branch(&parent, seq, new_id(), now(), encoding)).await?;
         self.chat(&id).await
     }
 
     /// Makes a new chat from what is whole in a damaged one. `cwd` is its folder if the header is lost.
     pub async fn salvage(&self, damaged: &ChatId, cwd: &Path) -> Result<Salvaged, Refusal> {
-        let (store, damaged, encoding) = (self.store().clone(), damaged.clone(), self.environment().config.encoding());
+        let (store, damaged, encoding) = (
+            self.store().clone(),
+            damaged.clone(),
+            self.environment().config.encoding(),
+        );
         let fallback = Header {
             id: new_id(),
             created: now(),
@@ -224,16 +260,24 @@ impl Host {
         self.0.closing.store(true, Ordering::SeqCst);
         let links: Vec<_> = locked(&self.0.chats).open.values().cloned().collect();
         // A running helper is closed by its parent, which needs to hear how it ended.
-        let chats = links.into_iter().filter(|link| link.header.helper_of.is_none());
-        let handles = chats.map(|link| ChatHandle { host: self.clone(), link });
-        tokio::task::JoinSet::from_iter(handles.map(|chat| async move { chat.close().await })).join_all().await;
+        let chats = links
+            .into_iter()
+            .filter(|link| link.header.helper_of.is_none());
+        let handles = chats.map(|link| ChatHandle {
+            host: self.clone(),
+            link,
+        });
+        tokio::task::JoinSet::from_iter(handles.map(|chat| async move { chat.close().await }))
+            .join_all()
+            .await;
     }
 
     /// Whether a turn runs, a goal is going or a job runs in this copy.
     pub fn is_working(&self) -> bool {
         locked(&self.0.chats).open.values().any(|link| {
             link.feed.borrow().view.as_ref().is_ok_and(|view| {
-                !view.held_elsewhere && (view.is_working() || view.jobs.iter().any(|job| job.ended.is_none()))
+                !view.held_elsewhere
+                    && (view.is_working() || view.jobs.iter().any(|job| job.ended.is_none()))
             })
         })
     }
@@ -241,12 +285,19 @@ impl Host {
     /// The choices in force for a chat whose own are `own`.
     pub fn settings(&self, own: &Settings) -> Settings {
         let options = locked(&self.0.options);
-        options.overrides.clone().or(own).or(&options.defaults).or(&self.environment().config.settings())
+        options
+            .overrides
+            .clone()
+            .or(own)
+            .or(&options.defaults)
+            .or(&self.environment().config.settings())
     }
 
     /// Refuses a model that cannot work, as far as that can be told without the network.
     pub fn check_model(&self, settings: &Settings) -> Result<(), Refusal> {
-        self.environment().providers.check(settings.model.as_deref())
+        self.environment()
+            .providers
+            .check(settings.model.as_deref())
     }
 
     /// What a local model's download or start is doing.
@@ -258,11 +309,16 @@ impl Host {
         struct Quiet<'h>(&'h Inner);
         impl Drop for Quiet<'_> {
             fn drop(&mut self) {
-                self.0.starting.send_if_modified(|line| line.take().is_some());
+                self.0
+                    .starting
+                    .send_if_modified(|line| line.take().is_some());
             }
         }
         let (environment, _quiet) = (self.environment(), Quiet(&self.0));
-        environment.providers.model(name, &|line| drop(self.0.starting.send_replace(Some(line)))).await
+        environment
+            .providers
+            .model(name, &|line| drop(self.0.starting.send_replace(Some(line))))
+            .await
     }
 
     pub(crate) fn environment(&self) -> Arc<Environment> {
@@ -293,52 +349,104 @@ impl Host {
     fn rules(&self) -> Rules {
         let goal = self.environment().config.goal;
         let attended = locked(&self.0.options).attended;
-        Rules { rounds: goal.rounds.get(), blocked_rounds: goal.blocked_rounds.get(), attended, ..Rules::default() }
+        Rules {
+            rounds: goal.rounds.get(),
+            blocked_rounds: goal.blocked_rounds.get(),
+            attended,
+            ..Rules::default()
+        }
     }
 
     pub(crate) fn unborn(&self, header: Header, rules: Rules) -> Keeper {
-        Keeper::unborn(self.store().place(&header.id), self.environment().config.encoding(), header, rules)
+        Keeper::unborn(
+            self.store().place(&header.id),
+            self.environment().config.encoding(),
+            header,
+            rules,
+        )
     }
 
     /// Gives the chat an owner, unless it has got one meanwhile.
-    pub(crate) fn adopt(&self, keeper: Keeper, lender: Option<Lender>) -> Result<ChatHandle, Refusal> {
+    pub(crate) fn adopt(
+        &self,
+        keeper: Keeper,
+        lender: Option<Lender>,
+    ) -> Result<ChatHandle, Refusal> {
         let (header, mut chats) = (keeper.chat().header().clone(), locked(&self.0.chats));
         if let Some(link) = chats.open.get(&header.id) {
-            return Ok(ChatHandle { host: self.clone(), link: link.clone() });
+            return Ok(ChatHandle {
+                host: self.clone(),
+                link: link.clone(),
+            });
         }
         if self.is_closing() {
             return Err(Refusal::shutting_down());
         }
-        let busy =
-            |cause: String| Refusal::new(Code::SessionBusy, format!("{cause}; try again when others are closed"));
+        let busy = |cause: String| {
+            Refusal::new(
+                Code::SessionBusy,
+                format!("{cause}; try again when others are closed"),
+            )
+        };
         if chats.open.len() >= MAX_OPEN_CHATS {
-            return Err(busy(format!("at most {MAX_OPEN_CHATS} chats can be open at once")));
+            return Err(busy(format!(
+                "at most {MAX_OPEN_CHATS} chats can be open at once"
+            )));
         }
         let ((mailbox, mail), tools) = (mpsc::channel(), watch::Sender::default());
         let feed = watch::Sender::new(Feed::empty(header.id.clone()));
-        let worker = Worker::new(self.clone(), Post(mailbox.clone()), feed.clone(), tools.clone(), lender);
-        let mut owner =
-            Owner { host: self.clone(), keeper, worker, feed: feed.clone(), listed: None, closers: Vec::new() };
+        let worker = Worker::new(
+            self.clone(),
+            Post(mailbox.clone()),
+            feed.clone(),
+            tools.clone(),
+            lender,
+        );
+        let mut owner = Owner {
+            host: self.clone(),
+            keeper,
+            worker,
+            feed: feed.clone(),
+            listed: None,
+            closers: Vec::new(),
+        };
         owner.publish(true);
-        let spawned = std::thread::Builder::new().name("oda-chat".to_owned()).spawn(move || owner.run(&mail));
+        let spawned = std::thread::Builder::new()
+            .name("oda-chat".to_owned())
+            .spawn(move || owner.run(&mail));
         spawned.map_err(|error| busy(format!("cannot open another chat: {error}")))?;
-        let link = Arc::new(Link { header, mailbox, feed, tools });
+        let link = Arc::new(Link {
+            header,
+            mailbox,
+            feed,
+            tools,
+        });
         chats.open.insert(link.header.id.clone(), link.clone());
-        Ok(ChatHandle { host: self.clone(), link })
+        Ok(ChatHandle {
+            host: self.clone(),
+            link,
+        })
     }
 
     /// Lets an idle owner go if nobody has a handle to it, and says whether it did.
     pub(crate) fn retire(&self, keeper: &Keeper) -> bool {
         let (id, mut chats) = (&keeper.chat().header().id, locked(&self.0.chats));
-        let unused = chats.open.get(id).is_none_or(|link| Arc::strong_count(link) == 1);
+        let unused = chats
+            .open
+            .get(id)
+            .is_none_or(|link| Arc::strong_count(link) == 1);
         if unused {
             chats.open.remove(id);
-            chats.observed.extend(keeper.observed().map(|observed| (id.clone(), observed)));
+            chats
+                .observed
+                .extend(keeper.observed().map(|observed| (id.clone(), observed)));
         }
         unused
     }
 
     pub(crate) fn forget(&self, link: &Arc<Link>) {
-        locked(&self.0.chats).open.retain(|_, open| !Arc::ptr_eq(open, link));
+        locked(&self.0.chats)
+            .open
+            .retain(|_, open| !Arc::ptr_eq(open, link));
     }
 }

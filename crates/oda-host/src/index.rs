@@ -10,7 +10,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use oda_core::text::{head_and_tail, is_blank};
-use oda_core::{Body, ChatId, Code, Event, Found, GoalEvent, Line, Refusal, Rules, Seq, Settings, Summary, Time};
+use oda_core::{
+    Body, ChatId, Code, Event, Found, GoalEvent, Line, Refusal, Rules, Seq, Settings, Summary, Time,
+};
 use oda_log::{Disk, RealDisk, Stat};
 use rusqlite::types::Type;
 use rusqlite::{Connection, ErrorCode, Row, TransactionBehavior, params};
@@ -45,20 +47,30 @@ type Logs = Vec<(ChatId, Option<Stat>)>;
 
 impl Index {
     pub fn new(store: Store) -> Self {
-        Self { store, connection: None }
+        Self {
+            store,
+            connection: None,
+        }
     }
 
     pub fn list(&mut self) -> Result<Vec<Summary>, Refusal> {
         self.attempt(|database, store, logs| {
             catch_up(database, store, logs)?;
-            let mut select = database.prepare("SELECT summary FROM chats WHERE summary IS NOT NULL")?;
-            Ok(newest_first(select.query_map([], summary)?.collect::<Result<_, _>>()?))
+            let mut select =
+                database.prepare("SELECT summary FROM chats WHERE summary IS NOT NULL")?;
+            Ok(newest_first(
+                select.query_map([], summary)?.collect::<Result<_, _>>()?,
+            ))
         })
     }
 
     /// Takes out what was deleted.
     pub fn prune(&mut self) -> Result<(), Refusal> {
-        if self.path().exists() { self.list().map(drop) } else { Ok(()) }
+        if self.path().exists() {
+            self.list().map(drop)
+        } else {
+            Ok(())
+        }
     }
 
     /// With no text, it only catches up.
@@ -115,9 +127,15 @@ impl Index {
     ) -> Result<T, Refusal> {
         let (logs, path) = (self.store.logs()?, self.path());
         let mut run = |open: &dyn Fn() -> rusqlite::Result<Connection>| {
-            let mut database = self.connection.take().map_or_else(|| open().and_then(prepare), Ok)?;
+            let mut database = self
+                .connection
+                .take()
+                .map_or_else(|| open().and_then(prepare), Ok)?;
             let result = work(&mut database, &self.store, &logs)?;
-            self.connection = database.path().is_some_and(|path| !path.is_empty()).then_some(database);
+            self.connection = database
+                .path()
+                .is_some_and(|path| !path.is_empty())
+                .then_some(database);
             Ok(result)
         };
         let on_disk = || {
@@ -129,14 +147,23 @@ impl Index {
         };
         run(&on_disk)
             .or_else(|error: rusqlite::Error| {
-                if matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseBusy | ErrorCode::DiskFull)) {
+                if matches!(
+                    error.sqlite_error_code(),
+                    Some(ErrorCode::DatabaseBusy | ErrorCode::DiskFull)
+                ) {
                     return Err(error);
                 }
-                let _ = std::fs::remove_file(&path).and(std::fs::remove_file(path.with_extension("sqlite-journal")));
+                let _ = std::fs::remove_file(&path)
+                    .and(std::fs::remove_file(path.with_extension("sqlite-journal")));
                 run(&on_disk)
             })
             .or_else(|_| run(&Connection::open_in_memory))
-            .map_err(|error| Refusal::new(Code::SessionUnreadable, format!("cannot list the chats: {error}")))
+            .map_err(|error| {
+                Refusal::new(
+                    Code::SessionUnreadable,
+                    format!("cannot list the chats: {error}"),
+                )
+            })
     }
 }
 
@@ -144,15 +171,20 @@ fn prepare(database: Connection) -> rusqlite::Result<Connection> {
     database.busy_timeout(Duration::from_secs(10))?;
     database.execute_batch("PRAGMA secure_delete = ON")?;
     match database.pragma_query_value(None, "user_version", |row| row.get(0))? {
-        0 => database
-            .execute_batch(&format!("BEGIN IMMEDIATE; {SCHEMA} PRAGMA user_version = {SCHEMA_VERSION}; COMMIT"))?,
+        0 => database.execute_batch(&format!(
+            "BEGIN IMMEDIATE; {SCHEMA} PRAGMA user_version = {SCHEMA_VERSION}; COMMIT"
+        ))?,
         SCHEMA_VERSION => {}
         _ => return Err(rusqlite::Error::InvalidQuery),
     }
     Ok(database)
 }
 
-fn each_row(database: &Connection, sql: &str, visit: impl FnMut(&Row) -> rusqlite::Result<()>) -> rusqlite::Result<()> {
+fn each_row(
+    database: &Connection,
+    sql: &str,
+    visit: impl FnMut(&Row) -> rusqlite::Result<()>,
+) -> rusqlite::Result<()> {
     database.prepare(sql)?.query_map([], visit)?.collect()
 }
 
@@ -172,8 +204,10 @@ fn catch_up(database: &mut Connection, store: &Store, logs: &Logs) -> rusqlite::
         let hasher = BuildHasherDefault::<DefaultHasher>::default();
         stat.map(|stat| hasher.hash_one((stat.length, stat.identity.1, stat.modified_ns)) as i64)
     };
-    let (mut changed, mut gone): (HashMap<_, _>, _) =
-        (logs.iter().map(|log| (log.0.as_str(), log)).collect(), Vec::new());
+    let (mut changed, mut gone): (HashMap<_, _>, _) = (
+        logs.iter().map(|log| (log.0.as_str(), log)).collect(),
+        Vec::new(),
+    );
     each_row(database, "SELECT id, stamp FROM chats", |row| {
         let (id, known) = (row.get_ref(0)?.as_str()?, row.get::<_, Option<i64>>(1)?);
         match changed.get(id) {
@@ -186,16 +220,25 @@ fn catch_up(database: &mut Connection, store: &Store, logs: &Logs) -> rusqlite::
     if changed.is_empty() && gone.is_empty() {
         return Ok(());
     }
-    let modified = |stat: &Option<Stat>| stat.map_or(0, |stat| (stat.modified_ns / 1_000_000) as Time);
-    let fresh: Vec<_> =
-        changed.into_values().map(|(id, stat)| (id, stamp(stat), summarise(store, id, modified(stat)))).collect();
+    let modified =
+        |stat: &Option<Stat>| stat.map_or(0, |stat| (stat.modified_ns / 1_000_000) as Time);
+    let fresh: Vec<_> = changed
+        .into_values()
+        .map(|(id, stat)| (id, stamp(stat), summarise(store, id, modified(stat))))
+        .collect();
     let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
     for (id, stamp, (summary, lasting)) in fresh {
         let sql = "INSERT INTO chats (id, stamp, updated, title, summary) VALUES (?1, ?2, ?3, ?4, ?5) \
                    ON CONFLICT DO UPDATE SET stamp = ?2, updated = ?3, title = ?4, summary = ?5";
-        let (updated, title) = summary.as_ref().map(|summary| (summary.updated as i64, &summary.title)).unzip();
+        let (updated, title) = summary
+            .as_ref()
+            .map(|summary| (summary.updated as i64, &summary.title))
+            .unzip();
         let json = summary.as_ref().map(crate::json);
-        transaction.execute(sql, params![id.as_str(), stamp.filter(|_| lasting), updated, title, json])?;
+        transaction.execute(
+            sql,
+            params![id.as_str(), stamp.filter(|_| lasting), updated, title, json],
+        )?;
     }
     for id in gone {
         transaction.execute("DELETE FROM pieces WHERE chat = ?", [&id])?;
@@ -207,13 +250,28 @@ fn catch_up(database: &mut Connection, store: &Store, logs: &Logs) -> rusqlite::
 /// None for a helper. Also says whether the summary holds for as long as the file stays the same.
 fn summarise(store: &Store, id: &ChatId, modified: Time) -> (Option<Summary>, bool) {
     let opened = store.keeper(id, Rules::default(), None);
-    match opened.and_then(|keeper| Ok((keeper.view(Settings::default())?, keeper.chat().state().time))) {
-        Ok((view, time)) => {
-            (view.helper_of.is_none().then(|| view.summary(time.max(view.created))), !view.held_elsewhere)
-        }
+    match opened.and_then(|keeper| {
+        Ok((
+            keeper.view(Settings::default())?,
+            keeper.chat().state().time,
+        ))
+    }) {
+        Ok((view, time)) => (
+            view.helper_of
+                .is_none()
+                .then(|| view.summary(time.max(view.created))),
+            !view.held_elsewhere,
+        ),
         Err(problem) => {
             let (title, cwd) = store.glimpse(id);
-            (Some(Summary { title, cwd, ..Summary::unreadable(id.clone(), modified, problem) }), false)
+            (
+                Some(Summary {
+                    title,
+                    cwd,
+                    ..Summary::unreadable(id.clone(), modified, problem)
+                }),
+                false,
+            )
         }
     }
 }
@@ -221,9 +279,15 @@ fn summarise(store: &Store, id: &ChatId, modified: Time) -> (Option<Summary>, bo
 /// Adds the text of the records that are new, or of all of them if the log is not the one that was indexed.
 fn index_text(database: &Connection, store: &Store, id: &ChatId) -> rusqlite::Result<()> {
     // The stamp was taken before this look, so a log that has grown since is looked at again next time.
-    let Ok(reader) = store.open(id).map(|log| log.reader()) else { return Ok(()) };
+    let Ok(reader) = store.open(id).map(|log| log.reader()) else {
+        return Ok(());
+    };
     let indexed = |row: &Row| Ok((row.get::<_, i64>(0)? as Seq, row.get::<_, i64>(1)? as Time));
-    let mut last = database.query_row("SELECT text_seq, text_time FROM chats WHERE id = ?", [id.as_str()], indexed)?;
+    let mut last = database.query_row(
+        "SELECT text_seq, text_time FROM chats WHERE id = ?",
+        [id.as_str()],
+        indexed,
+    )?;
     let mut same_log = false;
     let _ = codec::read(id, &reader, last.0.max(1), |line| {
         same_log = (line.seq, line.time) == last;
@@ -233,7 +297,8 @@ fn index_text(database: &Connection, store: &Store, id: &ChatId) -> rusqlite::Re
         database.execute("DELETE FROM pieces WHERE chat = ?", [id.as_str()])?;
         last = (0, 0);
     }
-    let mut keep = database.prepare("INSERT INTO pieces (chat, entry, seq, text) VALUES (?, ?, ?, ?)")?;
+    let mut keep =
+        database.prepare("INSERT INTO pieces (chat, entry, seq, text) VALUES (?, ?, ?, ?)")?;
     // Not by a trigger: each would have FTS5 write out what it has gathered, which makes indexing several times slower.
     let mut index = database.prepare("INSERT INTO words (rowid, text) VALUES (?, ?)")?;
     let mut inserted = Ok(());
@@ -245,27 +310,51 @@ fn index_text(database: &Connection, store: &Store, id: &ChatId) -> rusqlite::Re
             let piece = keep.insert(params![id.as_str(), entry, line.seq as i64, text])?;
             index.execute(params![piece, text]).map(drop)
         });
-        if inserted.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        if inserted.is_ok() {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
     });
     inserted?;
     let sql = "UPDATE chats SET text_stamp = stamp, text_seq = ?, text_time = ? WHERE id = ?";
-    database.execute(sql, params![last.0 as i64, last.1 as i64, id.as_str()]).map(drop)
+    database
+        .execute(sql, params![last.0 as i64, last.1 as i64, id.as_str()])
+        .map(drop)
 }
 
 /// What a record adds to the transcript, and to which entries.
 fn texts(line: &Line) -> Vec<(String, String)> {
     let text = |body: Body| match body {
-        Body::User { text, attachments, .. } => attachments.iter().fold(text, |text, file| text + "\n" + &file.name),
+        Body::User {
+            text, attachments, ..
+        } => attachments
+            .iter()
+            .fold(text, |text, file| text + "\n" + &file.name),
         Body::Reply { text, .. } | Body::Closing { text } => text,
         Body::Call(call) => call.subject,
-        Body::Goal { event: GoalEvent::Created | GoalEvent::Edited, goal: Some(goal), .. } => goal.objective,
+        Body::Goal {
+            event: GoalEvent::Created | GoalEvent::Edited,
+            goal: Some(goal),
+            ..
+        } => goal.objective,
         _ => String::new(),
     };
     match line.event() {
-        Some(Event::Entries { entries }) => entries.into_iter().map(|entry| (entry.id, text(entry.body))).collect(),
-        Some(Event::Progress { entry, progress, .. }) => progress
+        Some(Event::Entries { entries }) => entries
+            .into_iter()
+            .map(|entry| (entry.id, text(entry.body)))
+            .collect(),
+        Some(Event::Progress {
+            entry, progress, ..
+        }) => progress
             .result
-            .map(|result| (entry, head_and_tail(&result.text, RESULT_BYTES).into_owned()))
+            .map(|result| {
+                (
+                    entry,
+                    head_and_tail(&result.text, RESULT_BYTES).into_owned(),
+                )
+            })
             .into_iter()
             .collect(),
         _ => Vec::new(),
@@ -281,18 +370,31 @@ fn find(database: &Connection, text: &str) -> rusqlite::Result<HashMap<String, F
                    WHERE words MATCH ? ORDER BY words.rowid DESC";
         (sql, format!("\"{}\"", text.replace('"', "\"\"")))
     } else {
-        ("SELECT chat, entry, seq, text FROM pieces WHERE ? != '' ORDER BY id DESC", text.clone())
+        (
+            "SELECT chat, entry, seq, text FROM pieces WHERE ? != '' ORDER BY id DESC",
+            text.clone(),
+        )
     };
-    let (pattern, mut found, mut statement) = (literal(&text), HashMap::new(), database.prepare(sql)?);
+    let (pattern, mut found, mut statement) =
+        (literal(&text), HashMap::new(), database.prepare(sql)?);
     let mut rows = statement.query([argument])?;
     while let Some(row) = rows.next()?.filter(|_| found.len() < MAX_RESULTS) {
         let (chat, piece) = (row.get_ref(0)?.as_str()?, row.get_ref(3)?.as_str()?);
-        if let Some(matched) = (!found.contains_key(chat)).then(|| pattern.find(piece)).flatten() {
-            let [before, text, after] =
-                around(piece, matched.range(), SNIPPET_BYTES).map(|text| text.replace(char::is_control, " "));
+        if let Some(matched) = (!found.contains_key(chat))
+            .then(|| pattern.find(piece))
+            .flatten()
+        {
+            let [before, text, after] = around(piece, matched.range(), SNIPPET_BYTES)
+                .map(|text| text.replace(char::is_control, " "));
             found.insert(
                 chat.to_owned(),
-                Found { entry: row.get(1)?, seq: row.get::<_, i64>(2)? as Seq, before, text, after },
+                Found {
+                    entry: row.get(1)?,
+                    seq: row.get::<_, i64>(2)? as Seq,
+                    before,
+                    text,
+                    after,
+                },
             );
         }
     }

@@ -12,10 +12,16 @@ impl Inert {
         let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
         let mut clean = String::with_capacity(text.len());
         for line in text.split_inclusive('\n') {
-            let visible: Vec<u8> =
-                self.0.strip_next(line.trim_end_matches('\n').as_bytes()).flatten().copied().collect();
+            let visible: Vec<u8> = self
+                .0
+                .strip_next(line.trim_end_matches('\n').as_bytes())
+                .flatten()
+                .copied()
+                .collect();
             clean.extend(
-                String::from_utf8_lossy(&visible).chars().filter(|c| *c == '\t' || !(c.is_control() || reorders(*c))),
+                String::from_utf8_lossy(&visible)
+                    .chars()
+                    .filter(|c| *c == '\t' || !(c.is_control() || reorders(*c))),
             );
             if line.ends_with('\n') {
                 // A sequence that never ends must not hide everything after it.
@@ -38,7 +44,15 @@ pub fn json(value: &impl serde::Serialize) -> String {
     if memchr::memchr2(0x7f, 0xc2, json.as_bytes()).is_none() {
         return json;
     }
-    json.chars().map(|c| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect()
+    json.chars()
+        .map(|c| {
+            if c.is_control() {
+                format!("\\u{:04x}", u32::from(c))
+            } else {
+                c.to_string()
+            }
+        })
+        .collect()
 }
 
 #[cfg(test)]
@@ -47,7 +61,10 @@ mod tests {
 
     #[test]
     fn control_sequences_go_and_text_stays() {
-        assert_eq!(inert("a\x1b[31mé\x1b]52;c;eA==\x07\tb\r\n\u{9b}\x08😀\u{202e}"), "aé\tb\n😀");
+        assert_eq!(
+            inert("a\x1b[31mé\x1b]52;c;eA==\x07\tb\r\n\u{9b}\x08😀\u{202e}"),
+            "aé\tb\n😀"
+        );
         assert_eq!(inert("\x1b]0;never ends\nshown"), "\nshown");
         let mut pieces = Inert::default();
         assert_eq!(pieces.clean("a\x1b[3") + &pieces.clean("1mb"), "ab");

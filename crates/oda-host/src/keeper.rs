@@ -3,8 +3,8 @@
 use std::ops::ControlFlow;
 
 use oda_core::{
-    Accepted, Chat, ChatId, Code, Command, Effect, Evidence, GoalCommand, Header, Input, Inquiry, Intent, Line, Plan,
-    Refusal, Rules, Settings, State, Time, View,
+    Accepted, Chat, ChatId, Code, Command, Effect, Evidence, GoalCommand, Header, Input, Inquiry,
+    Intent, Line, Plan, Refusal, Rules, Settings, State, Time, View,
 };
 use oda_log::{Change, Encoding, Error, Log, NewLog, Observed, Place, Reader};
 
@@ -42,7 +42,15 @@ impl Keeper {
     /// A chat that comes to be with its first save, so that a refused first message leaves nothing behind.
     pub fn unborn(place: Place, encoding: Encoding, header: Header, rules: Rules) -> Self {
         let chat = Chat::new(header, State::default(), rules);
-        Self { chat, place, encoding, log: None, broken: None, save_error: None, news: News::default() }
+        Self {
+            chat,
+            place,
+            encoding,
+            log: None,
+            broken: None,
+            save_error: None,
+            news: News::default(),
+        }
     }
 
     /// Writes nothing and runs nothing. Repairs show at once, and are saved with the next write.
@@ -55,7 +63,10 @@ impl Keeper {
     ) -> Result<Self, Refusal> {
         let log = Log::open(place.clone(), observed).map_err(|error| codec::refusal(id, error))?;
         let header = codec::header(id, log.header())?;
-        let mut keeper = Self { log: Some(log), ..Self::unborn(place, Encoding::default(), header, rules) };
+        let mut keeper = Self {
+            log: Some(log),
+            ..Self::unborn(place, Encoding::default(), header, rules)
+        };
         keeper.catch_up(Change::Reread, world)?;
         Ok(keeper)
     }
@@ -87,9 +98,21 @@ impl Keeper {
 
     pub fn view(&self, settings: Settings) -> Result<View, Refusal> {
         self.broken.clone().map_or(Ok(()), Err)?;
-        let torn = self.log.as_ref().filter(|log| log.recovery().torn).map(|_| Refusal::torn_tail(self.id()));
-        let notices = [torn, self.log.as_ref().and_then(codec::dropped), self.save_error.clone()];
-        Ok(self.chat.view(settings, self.held_elsewhere(), notices.into_iter().flatten().collect()))
+        let torn = self
+            .log
+            .as_ref()
+            .filter(|log| log.recovery().torn)
+            .map(|_| Refusal::torn_tail(self.id()));
+        let notices = [
+            torn,
+            self.log.as_ref().and_then(codec::dropped),
+            self.save_error.clone(),
+        ];
+        Ok(self.chat.view(
+            settings,
+            self.held_elsewhere(),
+            notices.into_iter().flatten().collect(),
+        ))
     }
 
     pub fn has_news(&self) -> bool {
@@ -106,11 +129,24 @@ impl Keeper {
     }
 
     /// An answer that is not a refusal comes only after the save.
-    pub fn command(&mut self, now: Time, command: Command, world: &mut dyn World) -> Result<Accepted, Refusal> {
-        if matches!(command, Command::Goal { command: GoalCommand::Show, .. }) {
+    pub fn command(
+        &mut self,
+        now: Time,
+        command: Command,
+        world: &mut dyn World,
+    ) -> Result<Accepted, Refusal> {
+        if matches!(
+            command,
+            Command::Goal {
+                command: GoalCommand::Show,
+                ..
+            }
+        ) {
             return self.refresh(world).map(|()| self.chat.show_goal());
         }
-        let accepted = self.update(Log::lock, world).and_then(|()| self.chat.command(now, command));
+        let accepted = self
+            .update(Log::lock, world)
+            .and_then(|()| self.chat.command(now, command));
         // Even a command that records nothing may rest on records that a killed process never synced.
         let saved = accepted.and_then(|accepted| self.save(true, world).map(|()| accepted));
         if saved.is_ok() {
@@ -144,21 +180,37 @@ impl Keeper {
         }
     }
 
-    fn update(&mut self, look: fn(&mut Log) -> Result<Change, Error>, world: &dyn World) -> Result<(), Refusal> {
+    fn update(
+        &mut self,
+        look: fn(&mut Log) -> Result<Change, Error>,
+        world: &dyn World,
+    ) -> Result<(), Refusal> {
         let Some(log) = &mut self.log else {
             // Another copy may have been first to make a chat of this name.
-            self.broken = self.place.find().is_ok_and(|found| found.is_some()).then(Refusal::writer_held);
+            self.broken = self
+                .place
+                .find()
+                .is_ok_and(|found| found.is_some())
+                .then(Refusal::writer_held);
             return self.broken.clone().map_or(Ok(()), Err);
         };
         let was_writing = log.is_locked();
-        let change = match look(log).map_err(|error| codec::refusal(&self.chat.header().id, error)) {
-            Err(refusal) if matches!(refusal.code, Code::SessionWriterHeld | Code::SessionSaveFailed) => {
+        let change = match look(log).map_err(|error| codec::refusal(&self.chat.header().id, error))
+        {
+            Err(refusal)
+                if matches!(
+                    refusal.code,
+                    Code::SessionWriterHeld | Code::SessionSaveFailed
+                ) =>
+            {
                 return Err(refusal);
             }
             Err(refusal) => Err(refusal),
             Ok(_) if self.broken.is_some() => Ok(Change::Reread),
             // Repairs that are about to be saved deserve fresh evidence.
-            Ok(_) if self.is_writing() && !was_writing && self.chat.has_evidence() => Ok(Change::Reread),
+            Ok(_) if self.is_writing() && !was_writing && self.chat.has_evidence() => {
+                Ok(Change::Reread)
+            }
             Ok(change) => Ok(change),
         };
         self.broken = change.and_then(|change| self.catch_up(change, world)).err();
@@ -166,7 +218,9 @@ impl Keeper {
     }
 
     fn catch_up(&mut self, change: Change, world: &dyn World) -> Result<(), Refusal> {
-        let (Some(log), false) = (&self.log, change == Change::None) else { return Ok(()) };
+        let (Some(log), false) = (&self.log, change == Change::None) else {
+            return Ok(());
+        };
         let id = self.id().clone();
         if change == Change::Added && self.chat.unsaved().is_empty() {
             codec::read(&id, &log.reader(), self.chat.state().seq + 1, |line| {
@@ -181,11 +235,18 @@ impl Keeper {
     }
 
     fn repair(&mut self, world: &dyn World) {
-        self.news = News { rewound: true, written: Vec::new() };
+        self.news = News {
+            rewound: true,
+            written: Vec::new(),
+        };
         if !self.held_elsewhere() {
-            let found = self.chat.open_intents().filter_map(|(call, intent)| Some((call, world.evidence(intent)?)));
+            let found = self
+                .chat
+                .open_intents()
+                .filter_map(|(call, intent)| Some((call, world.evidence(intent)?)));
             let evidence: Evidence = found.collect();
-            self.chat.repair(self.log.as_ref().and_then(codec::dropped), &evidence);
+            self.chat
+                .repair(self.log.as_ref().and_then(codec::dropped), &evidence);
         }
     }
 
@@ -194,10 +255,15 @@ impl Keeper {
             let plan = world.plan(&self.chat, inquiry);
             self.chat.planned(plan);
         }
-        let Err(error) = self.write(acknowledging) else { return Ok(()) };
+        let Err(error) = self.write(acknowledging) else {
+            return Ok(());
+        };
         self.save_error = Some(error.clone());
         // The end of the failed turn is small and may well fit. If not, it waits like any repair.
-        if self.fall_back(&error, world) && self.chat.has_failed_turn() && self.write(false).is_err() {
+        if self.fall_back(&error, world)
+            && self.chat.has_failed_turn()
+            && self.write(false).is_err()
+        {
             self.fall_back(&error, world);
         }
         Err(error)
@@ -209,13 +275,16 @@ impl Keeper {
         let sync = acknowledging || unsaved.iter().any(|line| line.record.needs_sync());
         let written = match &mut self.log {
             Some(log) => log.append(&records, sync),
-            None => NewLog::begin(self.place.clone(), self.encoding, &codec::fields(self.chat.header())).and_then(
-                |mut log| {
-                    records.iter().try_for_each(|fields| log.push(fields))?;
-                    self.log = Some(log.finish()?);
-                    Ok(())
-                },
-            ),
+            None => NewLog::begin(
+                self.place.clone(),
+                self.encoding,
+                &codec::fields(self.chat.header()),
+            )
+            .and_then(|mut log| {
+                records.iter().try_for_each(|fields| log.push(fields))?;
+                self.log = Some(log.finish()?);
+                Ok(())
+            }),
         };
         written.map_err(|error| codec::refusal(self.id(), error))?;
         self.news.written.extend(self.chat.saved());
@@ -230,7 +299,8 @@ impl Keeper {
             None => Ok(State::default()),
         };
         self.broken = saved.as_ref().err().cloned();
-        self.chat.save_failed(saved.unwrap_or_default(), error.clone());
+        self.chat
+            .save_failed(saved.unwrap_or_default(), error.clone());
         self.repair(world);
         self.broken.is_none()
     }

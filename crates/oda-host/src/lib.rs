@@ -49,8 +49,9 @@ pub async fn blocking<T: Send + 'static>(
 ) -> Result<T, Refusal> {
     match tokio::task::spawn_blocking(work).await {
         Ok(result) => result,
-        Err(error) => error
-            .try_into_panic()
-            .map_or_else(|_| Err(Refusal::shutting_down()), |panic| std::panic::resume_unwind(panic)),
+        Err(error) => error.try_into_panic().map_or_else(
+            |_| Err(Refusal::shutting_down()),
+            |panic| std::panic::resume_unwind(panic),
+        ),
     }
 }

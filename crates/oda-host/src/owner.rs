@@ -25,7 +25,10 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30);
 /// How much waiting mail is taken before effects go out.
 const MAIL_BATCH: usize = 256;
 
-#[allow(clippy::large_enum_variant, reason = "nearly all mail is of the largest kind")]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "nearly all mail is of the largest kind"
+)]
 pub(crate) enum Mail {
     Command(Box<Command>, oneshot::Sender<Result<Accepted, Refusal>>),
     Input(Input),
@@ -48,29 +51,41 @@ impl Owner {
         while self.closers.is_empty() || self.keeper.chat().is_busy() {
             match mailbox.recv_timeout(self.patience()) {
                 Ok(mail) => self.take(mail),
-                Err(RecvTimeoutError::Timeout) if self.keeper.is_writing() => self.take(Mail::Input(Input::Tick)),
+                Err(RecvTimeoutError::Timeout) if self.keeper.is_writing() => {
+                    self.take(Mail::Input(Input::Tick))
+                }
                 Err(RecvTimeoutError::Timeout) if self.feed.receiver_count() > 0 => {
                     if !self.refresh() {
                         continue;
                     }
                 }
-                Err(_) if !self.keeper.chat().has_running_jobs() && self.host.retire(&self.keeper) => break,
+                Err(_)
+                    if !self.keeper.chat().has_running_jobs() && self.host.retire(&self.keeper) =>
+                {
+                    break;
+                }
                 Err(_) => {}
             }
             // A Stop that came during the save must overtake the command that the save was for.
-            mailbox.try_iter().take(MAIL_BATCH).for_each(|mail| self.take(mail));
+            mailbox
+                .try_iter()
+                .take(MAIL_BATCH)
+                .for_each(|mail| self.take(mail));
             for effect in self.keeper.effects() {
                 self.worker.start(self.keeper.chat(), effect);
             }
             self.publish(false);
         }
         self.worker.shut_down();
-        self.feed.send_modify(|feed| feed.view = Err(Refusal::shutting_down()));
+        self.feed
+            .send_modify(|feed| feed.view = Err(Refusal::shutting_down()));
     }
 
     fn patience(&self) -> Duration {
         match self.keeper.chat().deadline() {
-            Some(deadline) => Duration::from_millis(deadline.saturating_sub(now())).min(LONGEST_WAIT),
+            Some(deadline) => {
+                Duration::from_millis(deadline.saturating_sub(now())).min(LONGEST_WAIT)
+            }
             None if self.keeper.is_writing() => Duration::MAX,
             None if self.feed.receiver_count() == 0 && self.worker.has_tools() => LINGER_WITH_TOOLS,
             None if self.feed.receiver_count() == 0 => LINGER,
@@ -112,9 +127,17 @@ impl Owner {
             .then(|| self.keeper.view(self.worker.settings(chat)).map(Arc::new));
         if let Some(Ok(view)) = &view {
             let summary = view.summary(0);
-            if view.helper_of.is_none() && self.keeper.reader().is_some() && self.listed.as_ref() != Some(&summary) {
+            if view.helper_of.is_none()
+                && self.keeper.reader().is_some()
+                && self.listed.as_ref() != Some(&summary)
+            {
                 let updated = chat.state().time.max(view.created);
-                self.host.announce(ListEvent::Changed { chat: Box::new(Summary { updated, ..summary.clone() }) });
+                self.host.announce(ListEvent::Changed {
+                    chat: Box::new(Summary {
+                        updated,
+                        ..summary.clone()
+                    }),
+                });
                 self.listed = Some(summary);
             }
         }
@@ -129,7 +152,8 @@ impl Owner {
             if records_changed || view.is_some() {
                 (feed.reader, feed.unsaved) = (self.keeper.reader(), chat.unsaved().to_vec());
             }
-            (feed.head, feed.piece) = ((chat.state().seq, chat.state().time), chat.piece().cloned());
+            (feed.head, feed.piece) =
+                ((chat.state().seq, chat.state().time), chat.piece().cloned());
             if let Some(view) = view {
                 feed.view = view;
             }

@@ -19,7 +19,8 @@ impl Paths {
 pub(crate) fn replace_file(path: &Path, text: &str) -> io::Result<()> {
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     staged(&path, text)?.persist(&path)?;
-    path.parent().map_or(Ok(()), |folder| RealDisk.sync_folder(folder))
+    path.parent()
+        .map_or(Ok(()), |folder| RealDisk.sync_folder(folder))
 }
 
 /// A private, synced file with `text`, beside `path` and ready to take its name.

@@ -27,13 +27,23 @@ impl Host {
     /// The model that a new chat would use. If it must first be started, that goes on after this is dropped.
     pub async fn default_model(&self) -> Result<String, Refusal> {
         let host = self.clone();
-        let found = tokio::spawn(async move { host.model(host.settings(&Settings::default()).model.as_deref()).await });
-        Ok(found.await.map_err(|_| Refusal::shutting_down())??.info().name)
+        let found = tokio::spawn(async move {
+            host.model(host.settings(&Settings::default()).model.as_deref())
+                .await
+        });
+        Ok(found
+            .await
+            .map_err(|_| Refusal::shutting_down())??
+            .info()
+            .name)
     }
 
     /// Lists the provider's models. If the choice names one, tests it, and saves it as the default if it works.
     pub async fn set_up(&self, choice: Choice) -> Result<SetupResult, Refusal> {
-        let tidy = |text: Option<String>| text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
+        let tidy = |text: Option<String>| {
+            text.map(|text| text.trim().to_owned())
+                .filter(|text| !text.is_empty())
+        };
         let choice = Choice {
             provider: choice.provider.trim().to_owned(),
             base_url: tidy(choice.base_url),
@@ -41,23 +51,44 @@ impl Host {
             model: tidy(choice.model),
         };
         let models = self.environment().providers.try_out(&choice).await?;
-        let Choice { provider, base_url, key, model: Some(model) } = choice else {
-            return Ok(SetupResult { models, saved: None });
+        let Choice {
+            provider,
+            base_url,
+            key,
+            model: Some(model),
+        } = choice
+        else {
+            return Ok(SetupResult {
+                models,
+                saved: None,
+            });
         };
         let host = self.clone();
         let saved = blocking(move || {
-            let settings = Settings { model: Some(format!("{provider}/{model}")), ..Settings::default() };
-            let (text, environment) =
-                host.edited(&settings, base_url.as_deref().map(|url| (provider.as_str(), url)))?;
-            let key_place = key.map(|key| environment.providers.save_key(&provider, &key)).transpose()?;
+            let settings = Settings {
+                model: Some(format!("{provider}/{model}")),
+                ..Settings::default()
+            };
+            let (text, environment) = host.edited(
+                &settings,
+                base_url.as_deref().map(|url| (provider.as_str(), url)),
+            )?;
+            let key_place = key
+                .map(|key| environment.providers.save_key(&provider, &key))
+                .transpose()?;
             host.save_config(&text, &settings)?;
-            let key_place = key_place.map(|place| format!(" The key is in {place}.")).unwrap_or_default();
+            let key_place = key_place
+                .map(|place| format!(" The key is in {place}."))
+                .unwrap_or_default();
             Ok(format!(
                 "{provider}/{model} works, and is now the default in {}.{key_place}",
                 host.paths().config_file().display()
             ))
         });
-        Ok(SetupResult { models, saved: Some(saved.await?) })
+        Ok(SetupResult {
+            models,
+            saved: Some(saved.await?),
+        })
     }
 
     /// Saves those of `settings` that are set as the defaults.
@@ -70,15 +101,34 @@ impl Host {
     }
 
     /// The file's text with `settings` and a provider's URL in it, which is checked like any other.
-    fn edited(&self, settings: &Settings, base_url: Option<(&str, &str)>) -> Result<(String, Environment), Refusal> {
+    fn edited(
+        &self,
+        settings: &Settings,
+        base_url: Option<(&str, &str)>,
+    ) -> Result<(String, Environment), Refusal> {
         let paths = self.paths();
-        let mut document: DocumentMut = paths.read_config()?.parse().map_err(|error| paths.invalid(error))?;
-        for (key, value) in serde_json::json!(settings).as_object().into_iter().flatten() {
-            value.as_str().into_iter().for_each(|value| set(document.as_table_mut(), key, value));
+        let mut document: DocumentMut = paths
+            .read_config()?
+            .parse()
+            .map_err(|error| paths.invalid(error))?;
+        for (key, value) in serde_json::json!(settings)
+            .as_object()
+            .into_iter()
+            .flatten()
+        {
+            value
+                .as_str()
+                .into_iter()
+                .for_each(|value| set(document.as_table_mut(), key, value));
         }
         if let Some((provider, url)) = base_url {
-            let section = table(document.as_table_mut(), "providers").and_then(|providers| table(providers, provider));
-            set(section.ok_or_else(|| paths.invalid("`providers` must be a table of tables"))?, "base_url", url);
+            let section = table(document.as_table_mut(), "providers")
+                .and_then(|providers| table(providers, provider));
+            set(
+                section.ok_or_else(|| paths.invalid("`providers` must be a table of tables"))?,
+                "base_url",
+                url,
+            );
         }
         let text = document.to_string();
         Environment::parse(paths, &text).map(|environment| (text, environment))
@@ -86,26 +136,40 @@ impl Host {
 
     fn save_config(&self, text: &str, chosen: &Settings) -> Result<(), Refusal> {
         let paths = self.paths();
-        replace_file(&paths.config_file(), text).map_err(|error| paths.invalid(format!("cannot save it: {error}")))?;
+        replace_file(&paths.config_file(), text)
+            .map_err(|error| paths.invalid(format!("cannot save it: {error}")))?;
         self.reload(chosen)
     }
 }
 
 /// The key as the user spelt it.
 fn spelling(table: &dyn TableLike, key: &str) -> String {
-    table.iter().map(|(name, _)| name).find(|name| name.eq_ignore_ascii_case(key)).unwrap_or(key).to_owned()
+    table
+        .iter()
+        .map(|(name, _)| name)
+        .find(|name| name.eq_ignore_ascii_case(key))
+        .unwrap_or(key)
+        .to_owned()
 }
 
 fn table<'t>(parent: &'t mut dyn TableLike, key: &str) -> Option<&'t mut dyn TableLike> {
     let mut new = Table::new();
     new.set_implicit(true);
     let key = spelling(parent, key);
-    parent.entry(&key).or_insert(Item::Table(new)).as_table_like_mut()
+    parent
+        .entry(&key)
+        .or_insert(Item::Table(new))
+        .as_table_like_mut()
 }
 
 fn set(table: &mut dyn TableLike, key: &str, text: &str) {
     let key = spelling(table, key);
-    let (item, mut value) = (table.entry(&key).or_insert(Item::None), toml_edit::Value::from(text));
-    item.as_value().into_iter().for_each(|old| value.decor_mut().clone_from(old.decor()));
+    let (item, mut value) = (
+        table.entry(&key).or_insert(Item::None),
+        toml_edit::Value::from(text),
+    );
+    item.as_value()
+        .into_iter()
+        .for_each(|old| value.decor_mut().clone_from(old.decor()));
     *item = Item::Value(value);
 }

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use oda_core::{
-    Chat, ChatId, Code, Header, Inquiry, Intent, Line, Parent, Plan, Record, Refusal, Rules, Salvage, Seq, Settings,
-    State, Time, ToolResult,
+    Chat, ChatId, Code, Header, Inquiry, Intent, Line, Parent, Plan, Record, Refusal, Rules,
+    Salvage, Seq, Settings, State, Time, ToolResult,
 };
 use oda_log::{Blobs, Disk, Encoding, Error, Log, NewLog, Observed, Place, Stat};
 use serde::Serialize;
@@ -55,23 +55,36 @@ impl Store {
     }
 
     pub fn place(&self, id: &ChatId) -> Place {
-        Place { disk: self.disk.clone(), folder: self.root.join("sessions").join(id.as_str()), kinds: KINDS }
+        Place {
+            disk: self.disk.clone(),
+            folder: self.root.join("sessions").join(id.as_str()),
+            kinds: KINDS,
+        }
     }
 
     pub(crate) fn blobs(&self, id: &ChatId) -> Blobs {
-        Blobs { shared: self.root.join("blobs"), own: self.place(id).folder.join("files") }
+        Blobs {
+            shared: self.root.join("blobs"),
+            own: self.place(id).folder.join("files"),
+        }
     }
 
     /// A helper works with its parent's tools, so its files are among its parent's.
     pub(crate) fn files_of(&self, header: &Header) -> PathBuf {
-        self.blobs(header.helper_of.as_ref().unwrap_or(&header.id)).own
+        self.blobs(header.helper_of.as_ref().unwrap_or(&header.id))
+            .own
     }
 
     pub(crate) fn open(&self, id: &ChatId) -> Result<Log, Refusal> {
         Log::open(self.place(id), None).map_err(|error| codec::refusal(id, error))
     }
 
-    pub(crate) fn keeper(&self, id: &ChatId, rules: Rules, observed: Option<Observed>) -> Result<Keeper, Refusal> {
+    pub(crate) fn keeper(
+        &self,
+        id: &ChatId,
+        rules: Rules,
+        observed: Option<Observed>,
+    ) -> Result<Keeper, Refusal> {
         Keeper::open(id, self.place(id), rules, observed, self)
     }
 
@@ -80,13 +93,27 @@ impl Store {
         let folder = self.root.join("sessions");
         let entries = match fs::read_dir(&folder) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-            listed => listed
-                .map_err(|error| Refusal::new(Code::SessionUnreadable, format!("cannot read {folder:?}: {error}")))?,
+            listed => listed.map_err(|error| {
+                Refusal::new(
+                    Code::SessionUnreadable,
+                    format!("cannot read {folder:?}: {error}"),
+                )
+            })?,
         };
-        let ids: Vec<_> =
-            entries.filter_map(|entry| ChatId::try_from(entry.ok()?.file_name().into_string().ok()?).ok()).collect();
+        let ids: Vec<_> = entries
+            .filter_map(|entry| ChatId::try_from(entry.ok()?.file_name().into_string().ok()?).ok())
+            .collect();
         let look = |ids: &[ChatId]| -> Vec<_> {
-            let found = |id: &ChatId| Some((id.clone(), self.place(id).find().transpose()?.ok().map(|(_, stat)| stat)));
+            let found = |id: &ChatId| {
+                Some((
+                    id.clone(),
+                    self.place(id)
+                        .find()
+                        .transpose()?
+                        .ok()
+                        .map(|(_, stat)| stat),
+                ))
+            };
             ids.iter().filter_map(found).collect()
         };
         // With many chats, these looks are most of what a list or a search costs.
@@ -96,7 +123,11 @@ impl Store {
             let others: Vec<_> = parts.map(|part| scope.spawn(move || look(part))).collect();
             look(first)
                 .into_iter()
-                .chain(others.into_iter().flat_map(|other| other.join().expect("a look at a file does not panic")))
+                .chain(
+                    others
+                        .into_iter()
+                        .flat_map(|other| other.join().expect("a look at a file does not panic")),
+                )
                 .collect()
         }))
     }
@@ -109,25 +140,41 @@ impl Store {
     pub(crate) fn glimpse(&self, id: &ChatId) -> (String, String) {
         let mut state = State::default();
         let _ = self.place(id).read_anything(|record| {
-            codec::line(id, record).iter().for_each(|line| state.apply(line));
-            if state.ledger.title.is_empty() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            codec::line(id, record)
+                .iter()
+                .for_each(|line| state.apply(line));
+            if state.ledger.title.is_empty() {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            }
         });
-        (state.ledger.title, self.header(id).map(|header| header.cwd).unwrap_or_default())
+        (
+            state.ledger.title,
+            self.header(id).map(|header| header.cwd).unwrap_or_default(),
+        )
     }
 
     /// The chat in `cwd` that was written last.
     pub fn latest(&self, cwd: &Path) -> Result<ChatId, Refusal> {
-        let (mut logs, cwd) = (self.logs()?, cwd.canonicalize().unwrap_or_else(|_| cwd.to_owned()));
+        let (mut logs, cwd) = (
+            self.logs()?,
+            cwd.canonicalize().unwrap_or_else(|_| cwd.to_owned()),
+        );
         logs.sort_by_key(|(_, stat)| std::cmp::Reverse(stat.map(|stat| stat.modified_ns)));
         let is_here = |id: &ChatId| {
-            self.header(id).is_some_and(|header| header.helper_of.is_none() && Path::new(&header.cwd) == cwd)
+            self.header(id)
+                .is_some_and(|header| header.helper_of.is_none() && Path::new(&header.cwd) == cwd)
         };
-        logs.into_iter().map(|(id, _)| id).find(is_here).ok_or_else(|| {
-            Refusal::new(
-                Code::SessionNotFound,
-                "this folder has no chat to continue; leave out --continue to start one",
-            )
-        })
+        logs.into_iter()
+            .map(|(id, _)| id)
+            .find(is_here)
+            .ok_or_else(|| {
+                Refusal::new(
+                    Code::SessionNotFound,
+                    "this folder has no chat to continue; leave out --continue to start one",
+                )
+            })
     }
 
     /// Checks every byte and reads every record.
@@ -138,7 +185,10 @@ impl Store {
             records = reader.last_seq();
             codec::read(id, reader, 1, |_| ControlFlow::Continue(()))?;
         }
-        Ok(Verified { records, notices: keeper.view(Settings::default())?.notices })
+        Ok(Verified {
+            records,
+            notices: keeper.view(Settings::default())?.notices,
+        })
     }
 
     /// Makes `id` from the records of `parent` up to `seq`, or all of them.
@@ -155,7 +205,9 @@ impl Store {
             return Err(Refusal::not_found(parent));
         };
         if seq.is_some_and(|seq| seq > shown) {
-            return Err(Refusal::invalid(format!("chat \"{parent}\" has only {shown} records; cut at one of them")));
+            return Err(Refusal::invalid(format!(
+                "chat \"{parent}\" has only {shown} records; cut at one of them"
+            )));
         }
         // Repairs that are shown but not saved are the parent's. The branch makes its own.
         let seq = seq.unwrap_or(shown).min(reader.last_seq());
@@ -164,7 +216,10 @@ impl Store {
             .notices
             .into_iter()
             .find(|notice| notice.code == Code::SessionRecordsDropped);
-        let cut = Parent { id: parent.clone(), seq };
+        let cut = Parent {
+            id: parent.clone(),
+            seq,
+        };
         let header = Header {
             id,
             created: now,
@@ -173,8 +228,11 @@ impl Store {
             helper_of: None,
         };
 
-        let mut copy =
-            self.begin_copy(keeper.chat().header().helper_of.as_ref().unwrap_or(parent), &header, encoding)?;
+        let mut copy = self.begin_copy(
+            keeper.chat().header().helper_of.as_ref().unwrap_or(parent),
+            &header,
+            encoding,
+        )?;
         let mut state = State::default();
         codec::read(parent, &reader, 1, |line| {
             if line.seq > seq {
@@ -189,7 +247,12 @@ impl Store {
     }
 
     /// Makes a new chat from what is whole in `damaged`. `header` is its own, but for the folder if that is known.
-    pub fn salvage(&self, damaged: &ChatId, mut header: Header, encoding: Encoding) -> Result<Salvaged, Refusal> {
+    pub fn salvage(
+        &self,
+        damaged: &ChatId,
+        mut header: Header,
+        encoding: Encoding,
+    ) -> Result<Salvaged, Refusal> {
         match self.open(damaged) {
             Err(refusal) if refusal.code != Code::SessionDamaged => return Err(refusal),
             _ => header.cwd = self.header(damaged).map_or(header.cwd, |old| old.cwd),
@@ -201,37 +264,65 @@ impl Store {
             ControlFlow::Continue(())
         });
         let mut salvage = Salvage::new(header, &seqs);
-        let read = self.place(damaged).read_anything(|record| match codec::line(damaged, record) {
-            Ok(line) => copy.push(salvage.read(line)),
-            Err(_) => ControlFlow::Continue(()),
-        });
-        listed.and(read).map_err(|error| codec::refusal(damaged, error))?;
+        let read = self
+            .place(damaged)
+            .read_anything(|record| match codec::line(damaged, record) {
+                Ok(line) => copy.push(salvage.read(line)),
+                Err(_) => ControlFlow::Continue(()),
+            });
+        listed
+            .and(read)
+            .map_err(|error| codec::refusal(damaged, error))?;
         let (last, report) = salvage.finish();
-        Ok(Salvaged { id: copy.finish(last)?, report })
+        Ok(Salvaged {
+            id: copy.finish(last)?,
+            report,
+        })
     }
 
-    fn begin_copy(&self, source: &ChatId, header: &Header, encoding: Encoding) -> Result<Copy, Refusal> {
+    fn begin_copy(
+        &self,
+        source: &ChatId,
+        header: &Header,
+        encoding: Encoding,
+    ) -> Result<Copy, Refusal> {
         let id = header.id.clone();
         let log = NewLog::begin(self.place(&id), encoding, &codec::fields(header))
             .map_err(|error| codec::refusal(&id, error))?;
-        Ok(Copy { blobs: (self.blobs(source), self.blobs(&id)), id, log: Ok(log) })
+        Ok(Copy {
+            blobs: (self.blobs(source), self.blobs(&id)),
+            id,
+            log: Ok(log),
+        })
     }
 
     pub(crate) fn delete(&self, id: &ChatId) -> Result<(), Refusal> {
         let (place, refusal) = (self.place(id), |error| codec::refusal(id, error));
-        let (encoding, _) = place.find().map_err(refusal)?.ok_or_else(|| Refusal::not_found(id))?;
+        let (encoding, _) = place
+            .find()
+            .map_err(refusal)?
+            .ok_or_else(|| Refusal::not_found(id))?;
         let _lock = place.lock().map_err(refusal)?;
         let mut helpers = Vec::new();
         let _ = place.read_anything(|record| {
-            if let Ok(Line { record: Record::CallStarted { intent: Some(Intent::Helper { chat }), .. }, .. }) =
-                codec::line(id, record)
+            if let Ok(Line {
+                record:
+                    Record::CallStarted {
+                        intent: Some(Intent::Helper { chat }),
+                        ..
+                    },
+                ..
+            }) = codec::line(id, record)
             {
                 helpers.push(chat);
             }
             ControlFlow::Continue(())
         });
         // A branch also cites the helpers of its parent.
-        helpers.retain(|helper| self.header(helper).is_some_and(|header| header.helper_of.as_ref() == Some(id)));
+        helpers.retain(|helper| {
+            self.header(helper)
+                .is_some_and(|header| header.helper_of.as_ref() == Some(id))
+        });
         helpers.iter().try_for_each(|helper| self.delete(helper))?;
         fs::remove_file(place.path(encoding))
             .and_then(|()| self.blobs(id).release())
@@ -251,18 +342,29 @@ struct Copy {
 impl Copy {
     fn push(&mut self, lines: impl IntoIterator<Item = Line>) -> ControlFlow<()> {
         if let Ok(log) = &mut self.log
-            && let Err(error) = lines.into_iter().try_for_each(|line| log.push(&codec::fields(&line)))
+            && let Err(error) = lines
+                .into_iter()
+                .try_for_each(|line| log.push(&codec::fields(&line)))
         {
             self.log = Err(error);
         }
-        if self.log.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        if self.log.is_ok() {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
     }
 
     fn finish(mut self, last: Vec<Line>) -> Result<ChatId, Refusal> {
         let _ = self.push(last);
-        let Self { id, blobs: (source, own), log } = self;
+        let Self {
+            id,
+            blobs: (source, own),
+            log,
+        } = self;
         let log = log.map_err(|error| codec::refusal(&id, error))?;
-        own.inherit(&source).map_err(|error| codec::unsaved("give the new chat its files", error))?;
+        own.inherit(&source)
+            .map_err(|error| codec::unsaved("give the new chat its files", error))?;
         log.finish().map_err(|error| codec::refusal(&id, error))?;
         Ok(id)
     }

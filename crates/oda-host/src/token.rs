@@ -23,9 +23,12 @@ impl Paths {
             let _ = staged(&path, &random_text(TOKEN_LENGTH))?.persist_noclobber(&path);
             read()
         });
-        let token =
-            token.map_err(|error| codec::unsaved(&format!("keep the token in {path:?}"), error))?.trim().to_owned();
-        if token.len() < TOKEN_LENGTH / 2 || !token.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+        let token = token
+            .map_err(|error| codec::unsaved(&format!("keep the token in {path:?}"), error))?
+            .trim()
+            .to_owned();
+        if token.len() < TOKEN_LENGTH / 2 || !token.bytes().all(|byte| byte.is_ascii_alphanumeric())
+        {
             return Err(Refusal::new(
                 Code::ConfigInvalid,
                 format!("{path:?} holds no usable token; delete it to get a new one"),

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, mpsc};
 
 use oda_core::{
-    Brief, Budget, CallId, Chat, Code, Effect, Effort, HELPER_TOOL, HISTORY_TOOL, Header, Input, Inquiry, Intent,
-    ModelError, ModelErrorKind, Plan, Preparation, Refusal, Request, Settings, Ticket, ToolResult,
+    Brief, Budget, CallId, Chat, Code, Effect, Effort, HELPER_TOOL, HISTORY_TOOL, Header, Input,
+    Inquiry, Intent, ModelError, ModelErrorKind, Plan, Preparation, Refusal, Request, Settings,
+    Ticket, ToolResult,
 };
 use oda_model::{Conversation, Model};
 use oda_tools::{Access, Action, McpConfig, Toolbox};
@@ -57,10 +58,24 @@ pub(crate) struct Worker {
 }
 
 impl World for Worker {
-    fn plan(&mut self, chat: &Chat, Inquiry { call, name, arguments, approved }: &Inquiry) -> Plan {
+    fn plan(
+        &mut self,
+        chat: &Chat,
+        Inquiry {
+            call,
+            name,
+            arguments,
+            approved,
+        }: &Inquiry,
+    ) -> Plan {
         let (plan, planned) = match name.as_str() {
             HELPER_TOOL => match Assignment::new(arguments) {
-                Ok(task) => (Plan::Run(Some(Intent::Helper { chat: task.id.clone() })), Some(Planned::Helper(task))),
+                Ok(task) => (
+                    Plan::Run(Some(Intent::Helper {
+                        chat: task.id.clone(),
+                    })),
+                    Some(Planned::Helper(task)),
+                ),
                 Err(result) => (Plan::Done(result), None),
             },
             HISTORY_TOOL => match history::query(arguments) {
@@ -69,7 +84,11 @@ impl World for Worker {
             },
             _ => {
                 let permissions = self.settings(chat).permissions.unwrap_or_default();
-                let access = Access { permissions, approved: *approved, seen: &|path| chat.state().context.seen(path) };
+                let access = Access {
+                    permissions,
+                    approved: *approved,
+                    seen: &|path| chat.state().context.seen(path),
+                };
                 let (plan, action) = self.toolbox(chat.header()).plan(name, arguments, &access);
                 (plan, action.map(Planned::Tool))
             }
@@ -92,7 +111,18 @@ impl Worker {
         lender: Option<Lender>,
     ) -> Self {
         let (made_with, planned, running) = Default::default();
-        Self { host, post, feed, lender, tools, made_with, talk: None, model_task: None, planned, running }
+        Self {
+            host,
+            post,
+            feed,
+            lender,
+            tools,
+            made_with,
+            talk: None,
+            model_task: None,
+            planned,
+            running,
+        }
     }
 
     /// The choices in force.
@@ -113,13 +143,21 @@ impl Worker {
             Effect::Request { ticket, request } => self.request(chat.header(), ticket, request),
             Effect::CancelModel => self.model_task.take().iter().for_each(AbortHandle::abort),
             Effect::Run { call, allowance } => self.run(chat, call, allowance),
-            Effect::CancelCall { call } => self.running.remove(&call).iter().for_each(CancellationToken::cancel),
+            Effect::CancelCall { call } => self
+                .running
+                .remove(&call)
+                .iter()
+                .for_each(CancellationToken::cancel),
             // A helper's changes are found with its parent's.
-            Effect::Survey if self.lender.is_some() => self.post.send(Input::Surveyed { files: Vec::new() }),
+            Effect::Survey if self.lender.is_some() => {
+                self.post.send(Input::Surveyed { files: Vec::new() })
+            }
             Effect::Survey => {
                 let toolbox = self.toolbox(chat.header());
-                self.answer(async move { toolbox.changes().await }, |files| Input::Surveyed {
-                    files: files.unwrap_or_default(),
+                self.answer(async move { toolbox.changes().await }, |files| {
+                    Input::Surveyed {
+                        files: files.unwrap_or_default(),
+                    }
                 });
             }
         }
@@ -141,7 +179,9 @@ impl Worker {
     ) -> AbortHandle {
         let (task, post) = (self.host.runtime().spawn(work), self.post.clone());
         let abort = task.abort_handle();
-        self.host.runtime().spawn(async move { post.send(input(task.await.ok())) });
+        self.host
+            .runtime()
+            .spawn(async move { post.send(input(task.await.ok())) });
         abort
     }
 
@@ -167,18 +207,30 @@ impl Worker {
             store: Arc::new(move |content| blobs.store(content).map(Into::into)),
             on_jobs: Arc::new(move |jobs| post.send(Input::Jobs(jobs))),
         }));
-        self.tools.send_modify(|tools| tools.toolbox = Some(toolbox.clone()));
+        self.tools
+            .send_modify(|tools| tools.toolbox = Some(toolbox.clone()));
         toolbox
     }
 
     fn mcp_servers(&self) -> BTreeMap<String, McpConfig> {
-        self.host.environment().config.mcp.clone().into_iter().chain(self.tools.borrow().mcp.clone()).collect()
+        self.host
+            .environment()
+            .config
+            .mcp
+            .clone()
+            .into_iter()
+            .chain(self.tools.borrow().mcp.clone())
+            .collect()
     }
 
     fn talk(&mut self, header: &Header) -> Arc<Mutex<Talk>> {
         let talk = self.talk.get_or_insert_with(|| {
-            let conversation = Conversation::new(header.id.clone(), self.host.store().files_of(header));
-            Arc::new(Mutex::new(Talk { conversation, model: None }))
+            let conversation =
+                Conversation::new(header.id.clone(), self.host.store().files_of(header));
+            Arc::new(Mutex::new(Talk {
+                conversation,
+                model: None,
+            }))
         });
         talk.clone()
     }
@@ -188,46 +240,92 @@ impl Worker {
             self.shut_down();
         }
         self.planned.clear();
-        let (host, header, settings) = (self.host.clone(), chat.header().clone(), self.settings(chat));
+        let (host, header, settings) = (
+            self.host.clone(),
+            chat.header().clone(),
+            self.settings(chat),
+        );
         let (toolbox, talk) = (self.toolbox(&header), self.talk(&header));
         let work = async move {
             if !std::path::Path::new(&header.cwd).is_dir() {
-                let message = format!("this chat's folder, {}, is gone; restore it or start a new chat", header.cwd);
+                let message = format!(
+                    "this chat's folder, {}, is gone; restore it or start a new chat",
+                    header.cwd
+                );
                 return Err(Refusal::new(Code::ToolsUnavailable, message));
             }
             let mut talk = talk.lock().await;
-            let (model, _) = talk.model.insert((host.model(settings.model.as_deref()).await?, settings.effort));
+            let (model, _) = talk.model.insert((
+                host.model(settings.model.as_deref()).await?,
+                settings.effort,
+            ));
             // Only now, as finding the model may have taken its key out of the keychain.
-            host.environment().providers.secrets().iter().for_each(|secret| toolbox.hide(secret));
-            let tools = toolbox.prepare(settings.permissions.unwrap_or_default()).await;
-            let brief = Arc::new(Brief::new(&header.cwd, tools.tools, header.helper_of.is_some()));
-            Ok(Preparation { model: model.info(), brief, instructions: tools.instructions, notices: tools.notices })
+            host.environment()
+                .providers
+                .secrets()
+                .iter()
+                .for_each(|secret| toolbox.hide(secret));
+            let tools = toolbox
+                .prepare(settings.permissions.unwrap_or_default())
+                .await;
+            let brief = Arc::new(Brief::new(
+                &header.cwd,
+                tools.tools,
+                header.helper_of.is_some(),
+            ));
+            Ok(Preparation {
+                model: model.info(),
+                brief,
+                instructions: tools.instructions,
+                notices: tools.notices,
+            })
         };
         let fault = || Err(Refusal::new(Code::ToolsUnavailable, FAULT));
-        self.model_task =
-            Some(self.answer(work, move |result| Input::Prepared { ticket, result: result.unwrap_or_else(fault) }));
+        self.model_task = Some(self.answer(work, move |result| Input::Prepared {
+            ticket,
+            result: result.unwrap_or_else(fault),
+        }));
     }
 
     fn request(&mut self, header: &Header, ticket: Ticket, request: Request) {
         let (talk, post) = (self.talk(header), self.post.clone());
         let work = async move {
-            let Talk { conversation, model } = &mut *talk.lock().await;
+            let Talk {
+                conversation,
+                model,
+            } = &mut *talk.lock().await;
             let (model, effort) = model.as_ref()?;
-            let tell = || post.send(Input::Learned { ticket, window: model.info().window, rates: model.rates() });
+            let tell = || {
+                post.send(Input::Learned {
+                    ticket,
+                    window: model.info().window,
+                    rates: model.rates(),
+                })
+            };
             let mut first_delta = Some(tell);
             let mut on_delta = |channel, text: &str| {
                 first_delta.take().iter().for_each(|tell| tell());
-                post.send(Input::Delta { ticket, channel, text: text.to_owned() });
+                post.send(Input::Delta {
+                    ticket,
+                    channel,
+                    text: text.to_owned(),
+                });
             };
-            let result = conversation.send(model, *effort, &request, &mut on_delta).await;
+            let result = conversation
+                .send(model, *effort, &request, &mut on_delta)
+                .await;
             Some(result.inspect(|_| tell()))
         };
-        let fault = || Err(ModelError { kind: ModelErrorKind::Final, message: FAULT.to_owned() });
-        self.model_task =
-            Some(self.answer(work, move |result| Input::Completed {
-                ticket,
-                result: result.flatten().unwrap_or_else(fault),
-            }));
+        let fault = || {
+            Err(ModelError {
+                kind: ModelErrorKind::Final,
+                message: FAULT.to_owned(),
+            })
+        };
+        self.model_task = Some(self.answer(work, move |result| Input::Completed {
+            ticket,
+            result: result.flatten().unwrap_or_else(fault),
+        }));
     }
 
     fn run(&mut self, chat: &Chat, call: CallId, allowance: Budget) {
@@ -242,7 +340,10 @@ impl Worker {
         match self.planned.remove(&call) {
             Some(Planned::Tool(action)) => {
                 let output = move |text| post.send(Input::Output { call, text });
-                self.answer(async move { toolbox.run(action, cancel, &output).await }, ended);
+                self.answer(
+                    async move { toolbox.run(action, cancel, &output).await },
+                    ended,
+                );
             }
             Some(Planned::Helper(assignment)) => {
                 let lender = Lender::new(toolbox, self.feed.clone(), self.settings(chat));
@@ -250,7 +351,10 @@ impl Worker {
                 self.answer(helper::supervise(helper, call, post, cancel), ended);
             }
             Some(Planned::History(query)) => {
-                self.answer(history::search(self.feed.borrow().clone(), query, cancel), ended);
+                self.answer(
+                    history::search(self.feed.borrow().clone(), query, cancel),
+                    ended,
+                );
             }
             None => post.send(ended(None)),
         }

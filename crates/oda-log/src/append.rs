@@ -14,7 +14,9 @@ impl Log {
     /// Adds records, given by their fields, under the writer's lock. With `sync` they are durable on return, and so
     /// is everything before them. After an error the log is back at its last synced record.
     pub fn append(&mut self, records: &[Vec<u8>], sync: bool) -> Result<(), Error> {
-        if records.is_empty() && !(sync && (self.dirty || self.outline.next_seq != self.outline.end.next_seq)) {
+        if records.is_empty()
+            && !(sync && (self.dirty || self.outline.next_seq != self.outline.end.next_seq))
+        {
             return Ok(());
         }
         self.check_unchanged()?;
@@ -29,7 +31,10 @@ impl Log {
                 let written = self.write(&mut writer, lines, records, sync || !tail.is_empty());
                 written.map_err(|cause| self.roll_back(&mut writer, &tail, records, cause))
             }
-            Err(source) => Err(Error::Save { path: self.path(), source }),
+            Err(source) => Err(Error::Save {
+                path: self.path(),
+                source,
+            }),
         };
         self.writer = Some(writer);
         result
@@ -37,10 +42,15 @@ impl Log {
 
     fn check_unchanged(&self) -> Result<(), Error> {
         let path = self.path();
-        let stat = if_found(self.place.disk.stat(&path)).map_err(|source| Error::Save { path, source })?;
+        let stat =
+            if_found(self.place.disk.stat(&path)).map_err(|source| Error::Save { path, source })?;
         let stat = stat.ok_or(Error::Changed("removed"))?;
         check_prefix(&stat, self.stat.length, self.stat.identity)?;
-        if stat.length > self.stat.length { Err(Error::Changed("added to")) } else { Ok(()) }
+        if stat.length > self.stat.length {
+            Err(Error::Changed("added to"))
+        } else {
+            Ok(())
+        }
     }
 
     /// Copies the bytes that are about to be cleared to their side file, and returns them.
@@ -49,7 +59,11 @@ impl Log {
         if let Some(tail) = self.outline.tail {
             writer.file.seek(SeekFrom::Start(self.outline.end.offset))?;
             writer.file.read_to_end(&mut bytes)?;
-            add_to_side_file(&self.place, &self.side_file(tail.drops_records, self.outline.end), &bytes)?;
+            add_to_side_file(
+                &self.place,
+                &self.side_file(tail.drops_records, self.outline.end),
+                &bytes,
+            )?;
         }
         Ok(bytes)
     }
@@ -66,7 +80,10 @@ impl Log {
             // Were the cut not durable first, old bytes could turn up behind the new ones.
             writer.file.truncate(self.outline.end.offset)?;
             if self.cut_unsynced {
-                write_again(&mut *writer.file, self.outline.synced..self.outline.end.offset)?;
+                write_again(
+                    &mut *writer.file,
+                    self.outline.synced..self.outline.end.offset,
+                )?;
             }
             self.sync(writer)?;
             self.cut_unsynced = false;
@@ -88,7 +105,11 @@ impl Log {
         if sync {
             self.sync(writer)?;
         }
-        self.stat = self.place.disk.stat(&self.path()).map(|now| self.stat_after_writing(now))?;
+        self.stat = self
+            .place
+            .disk
+            .stat(&self.path())
+            .map(|now| self.stat_after_writing(now))?;
         if sync {
             writer.committed = self.outline.clone();
             self.observe();
@@ -99,7 +120,11 @@ impl Log {
 
     /// Length and identity are what this process made them, whatever someone else has done meanwhile.
     fn stat_after_writing(&self, now: Stat) -> Stat {
-        Stat { length: self.outline.end.offset, identity: self.stat.identity, ..now }
+        Stat {
+            length: self.outline.end.offset,
+            identity: self.stat.identity,
+            ..now
+        }
     }
 
     fn write_lines(&mut self, writer: &mut Writer, lines: &mut Vec<Vec<u8>>) -> io::Result<()> {
@@ -108,7 +133,8 @@ impl Log {
             self.dirty = true;
             writer.file.seek(SeekFrom::Start(self.outline.end.offset))?;
             writer.file.write_all(&bytes)?;
-            self.outline.end_unit(self.outline.end.offset + bytes.len() as u64);
+            self.outline
+                .end_unit(self.outline.end.offset + bytes.len() as u64);
         }
         Ok(())
     }
@@ -118,14 +144,21 @@ impl Log {
         if self.name_dirty {
             self.place.disk.sync_folder(&self.place.folder)?;
         }
-        (self.dirty, self.name_dirty, self.outline.synced) = (false, false, self.outline.end.offset);
+        (self.dirty, self.name_dirty, self.outline.synced) =
+            (false, false, self.outline.end.offset);
         Ok(())
     }
 
     /// Goes back to the last synced record, not just the last written one: after a failed sync, the kernel may
     /// have dropped any bytes that were waiting for it, and a later sync would not say so. What a killed process
     /// left unsynced has been shown and must stay, so it is written again.
-    fn roll_back(&mut self, writer: &mut Writer, tail: &[u8], records: &[Vec<u8>], cause: io::Error) -> Error {
+    fn roll_back(
+        &mut self,
+        writer: &mut Writer,
+        tail: &[u8],
+        records: &[Vec<u8>],
+        cause: io::Error,
+    ) -> Error {
         self.outline = writer.committed.clone();
         let (file, end) = (&mut writer.file, self.outline.end.offset);
         let restored = file.truncate(end).and_then(|()| {
@@ -136,7 +169,11 @@ impl Log {
         });
         // Whole records of a refused save must not be read back, so try at least to blank them. Not if one ends a
         // turn, though: blanked in part, they would look like damage.
-        if restored.is_err() && !records.iter().any(|fields| (self.place.kinds.ends_turn)(fields)) {
+        if restored.is_err()
+            && !records
+                .iter()
+                .any(|fields| (self.place.kinds.ends_turn)(fields))
+        {
             let _ = file.seek(SeekFrom::End(0)).and_then(|length| {
                 file.seek(SeekFrom::Start(end))?;
                 io::copy(&mut io::repeat(0).take(length.saturating_sub(end)), file)?;
@@ -148,16 +185,30 @@ impl Log {
             self.drop_unrecorded |= self.outline.tail.is_some_and(|tail| tail.drops_records);
             self.outline.forget_tail();
         }
-        self.stat.length =
-            if restored.is_ok() { end + tail.len() as u64 } else { file.seek(SeekFrom::End(0)).unwrap_or(end) };
-        self.stat.modified_ns = self.place.disk.stat(&self.path()).map_or(0, |stat| stat.modified_ns);
+        self.stat.length = if restored.is_ok() {
+            end + tail.len() as u64
+        } else {
+            file.seek(SeekFrom::End(0)).unwrap_or(end)
+        };
+        self.stat.modified_ns = self
+            .place
+            .disk
+            .stat(&self.path())
+            .map_or(0, |stat| stat.modified_ns);
         if self.stat.length > end {
             self.outline.tail.get_or_insert_default();
         }
         (writer.committed, self.dirty) = (self.outline.clone(), true);
         match restored {
-            Ok(()) => Error::Save { path: self.path(), source: cause },
-            Err(source) => Error::Rollback { path: self.path(), cause, source },
+            Ok(()) => Error::Save {
+                path: self.path(),
+                source: cause,
+            },
+            Err(source) => Error::Rollback {
+                path: self.path(),
+                cause,
+                source,
+            },
         }
     }
 }
@@ -185,7 +236,9 @@ fn add_to_side_file(place: &Place, path: &Path, tail: &[u8]) -> io::Result<()> {
     }
     let temporary = place.folder.join("side.tmp");
     let mut file = place.disk.create(&temporary)?;
-    file.write_all(&bytes).and_then(|()| file.sync()).inspect_err(|_| drop(place.disk.remove(&temporary)))?;
+    file.write_all(&bytes)
+        .and_then(|()| file.sync())
+        .inspect_err(|_| drop(place.disk.remove(&temporary)))?;
     place.disk.rename(&temporary, path)?;
     place.disk.sync_folder(&place.folder)
 }

@@ -29,7 +29,8 @@ impl Blobs {
         let shared = self.shared.join(hash.to_hex().as_str());
         // Either copy may have been changed, by a command with full permissions for one.
         if if_found(hash_of(&shared))? != Some(hash) {
-            file.as_file().set_permissions(fs::Permissions::from_mode(0o400))?;
+            file.as_file()
+                .set_permissions(fs::Permissions::from_mode(0o400))?;
             file.as_file().sync_all()?;
             file.persist(&shared)?;
         }
@@ -44,7 +45,11 @@ impl Blobs {
     /// Gives this chat the files of another.
     pub fn inherit(&self, other: &Self) -> io::Result<()> {
         let files = other.files()?;
-        if files.is_empty() { Ok(()) } else { self.adopt(files) }
+        if files.is_empty() {
+            Ok(())
+        } else {
+            self.adopt(files)
+        }
     }
 
     /// Removes this chat's files, and the shared copies that no other chat has.
@@ -60,7 +65,11 @@ impl Blobs {
     }
 
     fn files(&self) -> io::Result<Vec<PathBuf>> {
-        if_found(fs::read_dir(&self.own))?.into_iter().flatten().map(|entry| Ok(entry?.path())).collect()
+        if_found(fs::read_dir(&self.own))?
+            .into_iter()
+            .flatten()
+            .map(|entry| Ok(entry?.path()))
+            .collect()
     }
 
     fn adopt(&self, files: impl IntoIterator<Item = PathBuf>) -> io::Result<()> {
@@ -80,7 +89,9 @@ impl Blobs {
 }
 
 fn hash_of(path: &Path) -> io::Result<blake3::Hash> {
-    Ok(blake3::Hasher::new().update_reader(fs::File::open(path)?)?.finalize())
+    Ok(blake3::Hasher::new()
+        .update_reader(fs::File::open(path)?)?
+        .finalize())
 }
 
 #[cfg(test)]
@@ -90,10 +101,19 @@ mod tests {
     #[test]
     fn storing_a_file_again_mends_a_copy_that_was_changed() {
         let root = tempfile::tempdir().unwrap();
-        let blobs = Blobs { shared: root.path().join("blobs"), own: root.path().join("a") };
-        let own = blobs.own.join(blake3::Hash::from(blobs.store(&mut &b"notes"[..]).unwrap()).to_hex().as_str());
+        let blobs = Blobs {
+            shared: root.path().join("blobs"),
+            own: root.path().join("a"),
+        };
+        let own = blobs.own.join(
+            blake3::Hash::from(blobs.store(&mut &b"notes"[..]).unwrap())
+                .to_hex()
+                .as_str(),
+        );
         assert!(fs::metadata(&own).unwrap().permissions().readonly());
-        fs::set_permissions(&own, fs::Permissions::from_mode(0o600)).and_then(|()| fs::write(&own, "changed")).unwrap();
+        fs::set_permissions(&own, fs::Permissions::from_mode(0o600))
+            .and_then(|()| fs::write(&own, "changed"))
+            .unwrap();
         blobs.store(&mut &b"notes"[..]).unwrap();
         assert_eq!(fs::read(own).unwrap(), b"notes");
     }
@@ -101,16 +121,25 @@ mod tests {
     #[test]
     fn a_file_is_stored_once_and_goes_with_its_last_chat() {
         let root = tempfile::tempdir().unwrap();
-        let chat = |id: &str| Blobs { shared: root.path().join("blobs"), own: root.path().join(id) };
+        let chat = |id: &str| Blobs {
+            shared: root.path().join("blobs"),
+            own: root.path().join(id),
+        };
         let (a, b, branch) = (chat("a"), chat("b"), chat("branch"));
         let name = blake3::Hash::from(a.store(&mut &b"picture"[..]).unwrap()).to_hex();
         b.store(&mut &b"picture"[..]).unwrap();
         branch.inherit(&a).unwrap();
-        assert_eq!(fs::metadata(a.shared.join(name.as_str())).unwrap().nlink(), 4);
+        assert_eq!(
+            fs::metadata(a.shared.join(name.as_str())).unwrap().nlink(),
+            4
+        );
 
         a.release().unwrap();
         b.release().unwrap();
-        assert_eq!(fs::read(branch.own.join(name.as_str())).unwrap(), b"picture");
+        assert_eq!(
+            fs::read(branch.own.join(name.as_str())).unwrap(),
+            b"picture"
+        );
         branch.release().unwrap();
         assert_eq!(fs::read_dir(&a.shared).unwrap().count(), 0);
     }

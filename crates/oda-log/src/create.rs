@@ -28,7 +28,10 @@ struct Temporary {
 
 impl Temporary {
     fn error(&self, source: io::Error) -> Error {
-        Error::Save { path: self.place.folder.clone(), source }
+        Error::Save {
+            path: self.place.folder.clone(),
+            source,
+        }
     }
 }
 
@@ -41,15 +44,36 @@ impl Drop for Temporary {
 impl NewLog {
     /// Takes the writer's lock. If another copy has made the log meanwhile, that counts as holding it.
     pub fn begin(place: Place, encoding: Encoding, header_fields: &[u8]) -> Result<Self, Error> {
-        place.disk.create_folder(&place.folder).map_err(|source| Error::Save { path: place.folder.clone(), source })?;
+        place
+            .disk
+            .create_folder(&place.folder)
+            .map_err(|source| Error::Save {
+                path: place.folder.clone(),
+                source,
+            })?;
         let lock = place.lock()?;
         if place.find()?.is_some() {
             return Err(Error::WriterHeld);
         }
-        let temporary = Temporary { path: place.folder.join("log.tmp"), place };
-        let file = temporary.place.disk.create(&temporary.path).map_err(|source| temporary.error(source))?;
+        let temporary = Temporary {
+            path: place.folder.join("log.tmp"),
+            place,
+        };
+        let file = temporary
+            .place
+            .disk
+            .create(&temporary.path)
+            .map_err(|source| temporary.error(source))?;
         let (outline, lines) = (Outline::default(), Vec::new());
-        let mut log = Self { temporary, encoding, file, lock, outline, lines, gathered_bytes: 0 };
+        let mut log = Self {
+            temporary,
+            encoding,
+            file,
+            lock,
+            outline,
+            lines,
+            gathered_bytes: 0,
+        };
         log.push(header_fields)?;
         log.outline.header = log.lines.concat();
         log.write().map_err(|source| log.temporary.error(source))?;
@@ -57,21 +81,27 @@ impl NewLog {
     }
 
     pub fn push(&mut self, fields: &[u8]) -> Result<(), Error> {
-        self.gather(fields).map_err(|source| self.temporary.error(source))
+        self.gather(fields)
+            .map_err(|source| self.temporary.error(source))
     }
 
     fn gather(&mut self, fields: &[u8]) -> io::Result<()> {
         self.lines.push(frame::line(self.outline.next_seq, fields)?);
         self.outline.count(fields, &self.temporary.place.kinds);
         self.gathered_bytes += fields.len();
-        if self.gathered_bytes >= UNIT_BYTES { self.write() } else { Ok(()) }
+        if self.gathered_bytes >= UNIT_BYTES {
+            self.write()
+        } else {
+            Ok(())
+        }
     }
 
     fn write(&mut self) -> io::Result<()> {
         if !self.lines.is_empty() {
             let bytes = self.encoding.encode(&std::mem::take(&mut self.lines))?;
             self.file.write_all(&bytes)?;
-            self.outline.end_unit(self.outline.end.offset + bytes.len() as u64);
+            self.outline
+                .end_unit(self.outline.end.offset + bytes.len() as u64);
             self.gathered_bytes = 0;
         }
         Ok(())
@@ -81,19 +111,35 @@ impl NewLog {
     pub fn finish(mut self) -> Result<Log, Error> {
         let place = self.temporary.place.clone();
         let (disk, path) = (&place.disk, place.path(self.encoding));
-        let named =
-            self.write().and_then(|()| self.file.sync()).and_then(|()| disk.rename(&self.temporary.path, &path));
+        let named = self
+            .write()
+            .and_then(|()| self.file.sync())
+            .and_then(|()| disk.rename(&self.temporary.path, &path));
         named.map_err(|source| self.temporary.error(source))?;
-        let stat = disk.sync_folder(&place.folder).and_then(|()| disk.stat(&path)).map_err(|cause| {
-            match disk.remove(&path).and_then(|()| disk.sync_folder(&place.folder)) {
-                Ok(()) => self.temporary.error(cause),
-                Err(source) => Error::Rollback { path: path.clone(), cause, source },
-            }
-        })?;
+        let stat = disk
+            .sync_folder(&place.folder)
+            .and_then(|()| disk.stat(&path))
+            .map_err(|cause| {
+                match disk
+                    .remove(&path)
+                    .and_then(|()| disk.sync_folder(&place.folder))
+                {
+                    Ok(()) => self.temporary.error(cause),
+                    Err(source) => Error::Rollback {
+                        path: path.clone(),
+                        cause,
+                        source,
+                    },
+                }
+            })?;
         self.outline.synced = self.outline.end.offset;
         let mut log = Log::known(place, self.encoding, self.outline.clone(), stat);
         log.observe();
-        log.writer = Some(Writer { file: self.file, committed: self.outline, _lock: self.lock });
+        log.writer = Some(Writer {
+            file: self.file,
+            committed: self.outline,
+            _lock: self.lock,
+        });
         (log.dirty, log.name_dirty) = (false, false);
         Ok(log)
     }

@@ -66,11 +66,21 @@ impl Drop for Locked {
 
 impl Disk for RealDisk {
     fn open(&self, path: &Path, write: bool) -> io::Result<Box<dyn DiskFile>> {
-        Ok(Box::new(OpenOptions::new().read(true).write(write).open(path)?))
+        Ok(Box::new(
+            OpenOptions::new().read(true).write(write).open(path)?,
+        ))
     }
 
     fn create(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
-        Ok(Box::new(OpenOptions::new().read(true).write(true).create(true).truncate(true).mode(0o600).open(path)?))
+        Ok(Box::new(
+            OpenOptions::new()
+                .read(true)
+                .write(true)
+                .create(true)
+                .truncate(true)
+                .mode(0o600)
+                .open(path)?,
+        ))
     }
 
     fn stat(&self, path: &Path) -> io::Result<Stat> {
@@ -78,8 +88,13 @@ impl Disk for RealDisk {
         if !metadata.is_file() {
             return Err(io::Error::other("it is not a regular file"));
         }
-        let modified_ns = i128::from(metadata.mtime()) * 1_000_000_000 + i128::from(metadata.mtime_nsec());
-        Ok(Stat { length: metadata.len(), identity: (metadata.dev(), metadata.ino()), modified_ns })
+        let modified_ns =
+            i128::from(metadata.mtime()) * 1_000_000_000 + i128::from(metadata.mtime_nsec());
+        Ok(Stat {
+            length: metadata.len(),
+            identity: (metadata.dev(), metadata.ino()),
+            modified_ns,
+        })
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -91,7 +106,9 @@ impl Disk for RealDisk {
     }
 
     fn create_folder(&self, path: &Path) -> io::Result<()> {
-        let Some(parent) = path.parent() else { return Ok(()) };
+        let Some(parent) = path.parent() else {
+            return Ok(());
+        };
         if !parent.is_dir() {
             self.create_folder(parent)?;
         }
@@ -104,7 +121,12 @@ impl Disk for RealDisk {
     }
 
     fn lock(&self, path: &Path) -> io::Result<Option<Lock>> {
-        let file = OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(path)?;
+        let file = OpenOptions::new()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .mode(0o600)
+            .open(path)?;
         let deadline = Instant::now() + LOCK_PATIENCE;
         loop {
             match file.try_lock() {
@@ -117,14 +139,21 @@ impl Disk for RealDisk {
     }
 
     fn is_locked(&self, path: &Path) -> bool {
-        File::open(path).is_ok_and(|file| matches!(Locked(file).0.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        File::open(path).is_ok_and(|file| {
+            matches!(
+                Locked(file).0.try_lock_shared(),
+                Err(TryLockError::WouldBlock)
+            )
+        })
     }
 }
 
 /// Turns "no such file" into None.
 pub(crate) fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
         other => other.map(Some),
     }
 }

@@ -13,7 +13,9 @@ pub enum Error {
     Version(u64),
     #[error("the log has no valid header")]
     NoHeader,
-    #[error("the log is damaged after record {after}, at byte {offset}, before a turn that finished")]
+    #[error(
+        "the log is damaged after record {after}, at byte {offset}, before a turn that finished"
+    )]
     Damaged { after: u64, offset: u64 },
     #[error("stored log shrank below a previously observed prefix ({length} < {observed})")]
     Shrank { length: u64, observed: u64 },
@@ -23,6 +25,12 @@ pub enum Error {
     Read { path: PathBuf, source: io::Error },
     #[error("cannot save to \"{path}\": {source}")]
     Save { path: PathBuf, source: io::Error },
-    #[error("failed to roll back append to \"{path}\": {source}, after the save had failed with: {cause}")]
-    Rollback { path: PathBuf, cause: io::Error, source: io::Error },
+    #[error(
+        "failed to roll back append to \"{path}\": {source}, after the save had failed with: {cause}"
+    )]
+    Rollback {
+        path: PathBuf,
+        cause: io::Error,
+        source: io::Error,
+    },
 }

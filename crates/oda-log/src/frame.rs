@@ -37,7 +37,11 @@ impl Encoding {
         let mut encoder = zstd::Encoder::new(Vec::new(), 3)?;
         encoder.include_checksum(true)?;
         // A save is small, and the default window and tables would take longer to set up than the save to write.
-        for size in [CParameter::WindowLog(17), CParameter::HashLog(13), CParameter::ChainLog(12)] {
+        for size in [
+            CParameter::WindowLog(17),
+            CParameter::HashLog(13),
+            CParameter::ChainLog(12),
+        ] {
             encoder.set_parameter(size)?;
         }
         for line in lines {
@@ -70,8 +74,16 @@ impl<'a> Record<'a> {
         let numbered = summed.strip_prefix(SEQ_PREFIX);
         let rest = numbered.or_else(|| summed.strip_prefix(HEADER_PREFIX))?;
         let comma = memchr::memchr(b',', rest)?;
-        let seq = if numbered.is_some() { str::from_utf8(&rest[..comma]).ok()?.parse().ok()? } else { 0 };
-        Some(Self { seq, json, fields: &rest[comma + 1..] })
+        let seq = if numbered.is_some() {
+            str::from_utf8(&rest[..comma]).ok()?.parse().ok()?
+        } else {
+            0
+        };
+        Some(Self {
+            seq,
+            json,
+            fields: &rest[comma + 1..],
+        })
     }
 
     /// The record at the end of a bad line: one whose neighbour lost its line break.
@@ -82,7 +94,9 @@ impl<'a> Record<'a> {
 
 /// A copy that went through an editor or git may have gained a byte order mark or carriage returns.
 pub(crate) fn trim(line: &[u8]) -> &[u8] {
-    line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line).trim_ascii()
+    line.strip_prefix(b"\xef\xbb\xbf")
+        .unwrap_or(line)
+        .trim_ascii()
 }
 
 fn checksum(bytes: &[u8]) -> [u8; 8] {
@@ -92,7 +106,11 @@ fn checksum(bytes: &[u8]) -> [u8; 8] {
 
 /// The line of record `seq`, or of the header for 0.
 pub(crate) fn line(seq: u64, fields: &[u8]) -> io::Result<Vec<u8>> {
-    let (prefix, number) = if seq == 0 { (HEADER_PREFIX, VERSION) } else { (SEQ_PREFIX, seq) };
+    let (prefix, number) = if seq == 0 {
+        (HEADER_PREFIX, VERSION)
+    } else {
+        (SEQ_PREFIX, seq)
+    };
     let mut line = Vec::with_capacity(fields.len() + 64);
     line.extend_from_slice(prefix);
     write!(line, "{number},")?;
@@ -100,7 +118,10 @@ pub(crate) fn line(seq: u64, fields: &[u8]) -> io::Result<Vec<u8>> {
     let sum = checksum(&line);
     line.extend([CRC_PREFIX, &sum, b"\"}\n"].concat());
     if line.len() > MAX_RECORD_BYTES {
-        return Err(io::Error::other(format!("a record holds at most {} MiB", MAX_RECORD_BYTES >> 20)));
+        return Err(io::Error::other(format!(
+            "a record holds at most {} MiB",
+            MAX_RECORD_BYTES >> 20
+        )));
     }
     Ok(line)
 }

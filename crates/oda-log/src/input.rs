@@ -22,7 +22,13 @@ pub(crate) struct Input<'f> {
 
 impl<'f> Input<'f> {
     pub fn new(file: &'f mut dyn DiskFile, range: Range<u64>) -> Self {
-        Self { file, buffer: Vec::new(), unread: 0..0, offset: range.start, end: range.end }
+        Self {
+            file,
+            buffer: Vec::new(),
+            unread: 0..0,
+            offset: range.start,
+            end: range.end,
+        }
     }
 
     pub fn offset(&self) -> u64 {
@@ -32,7 +38,8 @@ impl<'f> Input<'f> {
     /// The next bytes; empty at the end.
     pub fn peek(&mut self) -> io::Result<&[u8]> {
         if self.unread.is_empty() && self.offset < self.end {
-            let size = (4 * self.buffer.len().saturating_sub(ALIGNMENT)).clamp(FIRST_READ_BYTES, MAX_READ_BYTES);
+            let size = (4 * self.buffer.len().saturating_sub(ALIGNMENT))
+                .clamp(FIRST_READ_BYTES, MAX_READ_BYTES);
             let size = usize::try_from(self.end - self.offset).map_or(size, |left| left.min(size));
             if self.buffer.len() < size + ALIGNMENT {
                 self.buffer = vec![0; size + ALIGNMENT];
@@ -51,8 +58,12 @@ impl<'f> Input<'f> {
 
     /// Keeps what has been read if it can, or a file of bad frames would cost a read for each.
     pub fn rewind(&mut self, offset: u64) {
-        let start = usize::try_from(self.offset - offset).ok().and_then(|back| self.unread.start.checked_sub(back));
-        self.unread = start.filter(|start| *start >= self.aligned()).map_or(0..0, |start| start..self.unread.end);
+        let start = usize::try_from(self.offset - offset)
+            .ok()
+            .and_then(|back| self.unread.start.checked_sub(back));
+        self.unread = start
+            .filter(|start| *start >= self.aligned())
+            .map_or(0..0, |start| start..self.unread.end);
         self.offset = offset;
     }
 

@@ -30,7 +30,9 @@ impl Place {
     pub fn find(&self) -> Result<Option<(Encoding, Stat)>, Error> {
         for encoding in [Encoding::Plain, Encoding::Zstd] {
             let path = self.path(encoding);
-            if let Some(stat) = if_found(self.disk.stat(&path)).map_err(|source| Error::Read { path, source })? {
+            if let Some(stat) =
+                if_found(self.disk.stat(&path)).map_err(|source| Error::Read { path, source })?
+            {
                 return Ok(Some((encoding, stat)));
             }
         }
@@ -44,7 +46,8 @@ impl Place {
     /// Takes the writer's lock.
     pub fn lock(&self) -> Result<Lock, Error> {
         let path = self.folder.join("lock");
-        let lock = if_found(self.disk.lock(&path)).map_err(|source| Error::Save { path, source })?;
+        let lock =
+            if_found(self.disk.lock(&path)).map_err(|source| Error::Save { path, source })?;
         lock.ok_or(Error::NotFound)?.ok_or(Error::WriterHeld)
     }
 
@@ -64,7 +67,10 @@ pub struct Observed {
 
 pub(crate) fn check_prefix(stat: &Stat, length: u64, identity: (u64, u64)) -> Result<(), Error> {
     if stat.length < length {
-        Err(Error::Shrank { length: stat.length, observed: length })
+        Err(Error::Shrank {
+            length: stat.length,
+            observed: length,
+        })
     } else if stat.identity != identity {
         Err(Error::Changed("replaced"))
     } else {
@@ -187,7 +193,11 @@ impl Log {
     }
 
     pub(crate) fn side_file(&self, drops_records: bool, end: Mark) -> PathBuf {
-        self.place.folder.join(format!("{}-{}.bin", if drops_records { "dropped" } else { "torn" }, end.offset))
+        self.place.folder.join(format!(
+            "{}-{}.bin",
+            if drops_records { "dropped" } else { "torn" },
+            end.offset
+        ))
     }
 
     /// Reads the records that are there now, on any thread.
@@ -202,10 +212,15 @@ impl Log {
         }
         let lock = self.place.lock()?;
         let path = self.path();
-        let file = if_found(self.place.disk.open(&path, true)).map_err(|source| Error::Save { path, source })?;
+        let file = if_found(self.place.disk.open(&path, true))
+            .map_err(|source| Error::Save { path, source })?;
         let file = file.ok_or(Error::NotFound)?;
         let change = self.catch_up(|_| false)?;
-        self.writer = Some(Writer { file, committed: self.outline.clone(), _lock: lock });
+        self.writer = Some(Writer {
+            file,
+            committed: self.outline.clone(),
+            _lock: lock,
+        });
         Ok(change)
     }
 
@@ -215,14 +230,21 @@ impl Log {
 
     /// Catches up with what other copies have written. After an error, what was known stays as it was.
     pub fn refresh(&mut self) -> Result<Change, Error> {
-        if self.is_locked() { Ok(Change::None) } else { self.catch_up(Place::is_locked) }
+        if self.is_locked() {
+            Ok(Change::None)
+        } else {
+            self.catch_up(Place::is_locked)
+        }
     }
 
     fn catch_up(&mut self, is_held: fn(&Place) -> bool) -> Result<Change, Error> {
         // A copy may take the lock, write and let go between any two of these looks, but not unnoticed by all.
         let held_before = is_held(&self.place);
         let stat = self.read_stat()?;
-        if let Some(observed) = self.observed.filter(|_| stat != self.stat || self.outline.next_seq == 0) {
+        if let Some(observed) = self
+            .observed
+            .filter(|_| stat != self.stat || self.outline.next_seq == 0)
+        {
             if self.is_another_than(&observed) {
                 return Err(Error::NotFound);
             }
@@ -230,23 +252,38 @@ impl Log {
         }
         let known = self.outline.next_seq > 0;
         // What a failed rollback left behind must not be read back, even if the file's time is not known.
-        let same =
-            stat == self.stat || (self.cut_unsynced && stat == Stat { modified_ns: stat.modified_ns, ..self.stat });
+        let same = stat == self.stat
+            || (self.cut_unsynced
+                && stat
+                    == Stat {
+                        modified_ns: stat.modified_ns,
+                        ..self.stat
+                    });
         if known && same && held_before == self.held_elsewhere {
             return Ok(Change::None);
         }
 
         // What was read from under another writer may have been rolled back since.
-        let trusted = known && if self.held_elsewhere { held_before } else { self.outline.tail.is_none() };
+        let trusted = known
+            && if self.held_elsewhere {
+                held_before
+            } else {
+                self.outline.tail.is_none()
+            };
         let grown = stat == self.stat || stat.length > self.stat.length;
-        let extended = (trusted && grown).then(|| self.scan(self.outline.clone(), stat).ok()).flatten();
-        let (change, outline) = match extended.filter(|outline| held_before || outline.tail.is_none()) {
-            Some(outline) => (Change::Added, outline),
-            None => (Change::Reread, self.scan(Outline::default(), stat)?),
-        };
+        let extended = (trusted && grown)
+            .then(|| self.scan(self.outline.clone(), stat).ok())
+            .flatten();
+        let (change, outline) =
+            match extended.filter(|outline| held_before || outline.tail.is_none()) {
+                Some(outline) => (Change::Added, outline),
+                None => (Change::Reread, self.scan(Outline::default(), stat)?),
+            };
         let held = held_before || is_held(&self.place) || self.read_stat()? != stat;
         let side_file = if_found(self.place.disk.stat(&self.side_file(true, outline.end)));
-        self.drop_unrecorded = side_file.map_err(|source| self.read_error(source))?.is_some();
+        self.drop_unrecorded = side_file
+            .map_err(|source| self.read_error(source))?
+            .is_some();
         (self.outline, self.stat, self.held_elsewhere, self.dirty) = (outline, stat, held, true);
         if !held {
             self.observe();
@@ -257,31 +294,47 @@ impl Log {
     /// Notes that every whole unit is committed.
     pub(crate) fn observe(&mut self) {
         let header = crc32fast::hash(self.header().trim_ascii());
-        self.observed = Some(Observed { length: self.outline.end.offset, identity: self.stat.identity, header });
+        self.observed = Some(Observed {
+            length: self.outline.end.offset,
+            identity: self.stat.identity,
+            header,
+        });
     }
 
     /// Whether the chat that was observed has been deleted, and its name given to another.
     fn is_another_than(&self, observed: &Observed) -> bool {
-        self.place.read_header().is_some_and(|header| crc32fast::hash(&header) != observed.header)
+        self.place
+            .read_header()
+            .is_some_and(|header| crc32fast::hash(&header) != observed.header)
     }
 
     fn read_stat(&self) -> Result<Stat, Error> {
-        if_found(self.place.disk.stat(&self.path())).map_err(|source| self.read_error(source))?.ok_or(Error::NotFound)
+        if_found(self.place.disk.stat(&self.path()))
+            .map_err(|source| self.read_error(source))?
+            .ok_or(Error::NotFound)
     }
 
     fn read_error(&self, source: io::Error) -> Error {
-        Error::Read { path: self.path(), source }
+        Error::Read {
+            path: self.path(),
+            source,
+        }
     }
 
     fn scan(&self, from: Outline, stat: Stat) -> Result<Outline, Error> {
         let start = from.end.offset;
         let range = start..stat.length;
         let mut scan = Scan::new(from, &self.place.kinds);
-        self.place.walk(self.encoding, range, &mut |found| scan.visit(found))?;
+        self.place
+            .walk(self.encoding, range, &mut |found| scan.visit(found))?;
         let outline = scan.finish()?;
         // How much zstd gets out of a bad frame depends on the frames that its decoder saw before. Readers give the
         // tail a decoder of its own, so that is what counts.
         let recovered = outline.next_seq > outline.end.next_seq && outline.end.offset > start;
-        if recovered { self.scan(outline, stat) } else { Ok(outline) }
+        if recovered {
+            self.scan(outline, stat)
+        } else {
+            Ok(outline)
+        }
     }
 }

@@ -35,36 +35,62 @@ impl Reader {
     }
 
     /// Visits the records from `from` on, in order, until `visit` breaks. They are checked again as they are read.
-    pub fn read(&self, from: u64, mut visit: impl FnMut(Record) -> ControlFlow<()>) -> Result<(), Error> {
+    pub fn read(
+        &self,
+        from: u64,
+        mut visit: impl FnMut(Record) -> ControlFlow<()>,
+    ) -> Result<(), Error> {
         if from >= self.next_seq {
             return Ok(());
         }
         let marked = self.marks[..self.marks.partition_point(|mark| mark.next_seq <= from)].last();
-        let start = if from >= self.end.next_seq { self.end } else { marked.copied().unwrap_or_default() };
+        let start = if from >= self.end.next_seq {
+            self.end
+        } else {
+            marked.copied().unwrap_or_default()
+        };
         let (mut expected, mut finished) = (start.next_seq, false);
         // The whole units, and then the tail, from which records may have been recovered.
         for range in [start.offset..self.end.offset, self.end.offset..self.length] {
             if finished || range.is_empty() {
                 continue;
             }
-            self.place.walk(self.encoding, range, &mut |found| match found {
-                Found::Record(record) if record.seq == expected => {
-                    expected += 1;
-                    finished = (record.seq >= from && visit(record).is_break()) || expected == self.next_seq;
-                    if finished { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-                }
-                Found::End(_) => ControlFlow::Continue(()),
-                Found::Record(_) | Found::Bad { .. } => ControlFlow::Break(()),
-            })?;
+            self.place
+                .walk(self.encoding, range, &mut |found| match found {
+                    Found::Record(record) if record.seq == expected => {
+                        expected += 1;
+                        finished = (record.seq >= from && visit(record).is_break())
+                            || expected == self.next_seq;
+                        if finished {
+                            ControlFlow::Break(())
+                        } else {
+                            ControlFlow::Continue(())
+                        }
+                    }
+                    Found::End(_) => ControlFlow::Continue(()),
+                    Found::Record(_) | Found::Bad { .. } => ControlFlow::Break(()),
+                })?;
         }
-        if finished { Ok(()) } else { Err(Error::Changed("rewritten")) }
+        if finished {
+            Ok(())
+        } else {
+            Err(Error::Changed("rewritten"))
+        }
     }
 }
 
 impl Place {
-    pub(crate) fn walk(&self, encoding: Encoding, range: Range<u64>, visit: &mut Visit) -> Result<(), Error> {
+    pub(crate) fn walk(
+        &self,
+        encoding: Encoding,
+        range: Range<u64>,
+        visit: &mut Visit,
+    ) -> Result<(), Error> {
         let path = self.path(encoding);
-        let walked = self.disk.open(&path, false).and_then(|mut file| walk(&mut *file, encoding, range, visit));
+        let walked = self
+            .disk
+            .open(&path, false)
+            .and_then(|mut file| walk(&mut *file, encoding, range, visit));
         walked.map_err(|source| Error::Read { path, source })
     }
 
@@ -79,7 +105,10 @@ impl Place {
     }
 
     /// Visits every record with a right checksum, the header included, whatever lies around it.
-    pub fn read_anything(&self, mut visit: impl FnMut(Record) -> ControlFlow<()>) -> Result<(), Error> {
+    pub fn read_anything(
+        &self,
+        mut visit: impl FnMut(Record) -> ControlFlow<()>,
+    ) -> Result<(), Error> {
         let (encoding, stat) = self.find()?.ok_or(Error::NotFound)?;
         self.walk(encoding, 0..stat.length, &mut |found| match found {
             Found::Record(record) => visit(record),

@@ -65,8 +65,15 @@ impl Outline {
     }
 
     pub fn end_unit(&mut self, offset: u64) {
-        self.end = Mark { offset, next_seq: self.next_seq };
-        if self.marks.last().is_none_or(|mark| offset - mark.offset >= MARK_SPACING_BYTES) {
+        self.end = Mark {
+            offset,
+            next_seq: self.next_seq,
+        };
+        if self
+            .marks
+            .last()
+            .is_none_or(|mark| offset - mark.offset >= MARK_SPACING_BYTES)
+        {
             Arc::make_mut(&mut self.marks).push(self.end);
         }
     }
@@ -82,7 +89,11 @@ impl<'k> Scan<'k> {
     /// Goes on from the end of `outline`.
     pub fn new(mut outline: Outline, kinds: &'k Kinds) -> Self {
         outline.forget_tail();
-        Self { outline, kinds, refusal: None }
+        Self {
+            outline,
+            kinds,
+            refusal: None,
+        }
     }
 
     pub fn visit(&mut self, found: Found) -> ControlFlow<()> {
@@ -91,17 +102,25 @@ impl<'k> Scan<'k> {
             Found::Record(record) if at_header => self.header(record.json, record.seq == 0),
             Found::Bad { bytes, .. } if at_header => self.header(bytes, false),
             Found::Record(record) => self.record(record),
-            Found::Bad { whole, .. } => self.outline.tail.get_or_insert_default().drops_records |= whole,
+            Found::Bad { whole, .. } => {
+                self.outline.tail.get_or_insert_default().drops_records |= whole
+            }
             Found::End(offset) if self.outline.tail.is_none() => self.outline.end_unit(offset),
             Found::End(_) => {}
         }
-        if self.refusal.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if self.refusal.is_some() {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
     }
 
     /// The version comes before the checksum, which another version may compute in another way.
     fn header(&mut self, line: &[u8], valid: bool) {
         match version(line) {
-            Some(VERSION) if valid => (self.outline.header, self.outline.next_seq) = (line.to_vec(), 1),
+            Some(VERSION) if valid => {
+                (self.outline.header, self.outline.next_seq) = (line.to_vec(), 1)
+            }
             Some(VERSION) | None => self.refusal = Some(Error::NoHeader),
             Some(other) => self.refusal = Some(Error::Version(other)),
         }
@@ -112,9 +131,15 @@ impl<'k> Scan<'k> {
         if outline.tail.is_none() && record.seq == outline.next_seq {
             return outline.count(record.fields, self.kinds);
         }
-        outline.tail = Some(Tail { drops_records: true, holds_later_records: true });
+        outline.tail = Some(Tail {
+            drops_records: true,
+            holds_later_records: true,
+        });
         if record.seq >= outline.next_seq && (self.kinds.ends_turn)(record.fields) {
-            self.refusal = Some(Error::Damaged { after: outline.next_seq - 1, offset: outline.end.offset });
+            self.refusal = Some(Error::Damaged {
+                after: outline.next_seq - 1,
+                offset: outline.end.offset,
+            });
         }
     }
 
@@ -128,5 +153,8 @@ impl<'k> Scan<'k> {
 }
 
 fn version(line: &[u8]) -> Option<u64> {
-    serde_json::from_slice::<serde_json::Value>(trim(line)).ok()?.get("version")?.as_u64()
+    serde_json::from_slice::<serde_json::Value>(trim(line))
+        .ok()?
+        .get("version")?
+        .as_u64()
 }

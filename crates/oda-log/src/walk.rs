@@ -63,12 +63,19 @@ impl Lines {
             if let Some(record) = Record::parse(line) {
                 visit(Found::Record(record))?;
             } else if !trim(line).is_empty() {
-                visit(Found::Bad { bytes: line, whole: true })?;
-                Record::ending(line).map_or(ControlFlow::Continue(()), |record| visit(Found::Record(record)))?;
+                visit(Found::Bad {
+                    bytes: line,
+                    whole: true,
+                })?;
+                Record::ending(line).map_or(ControlFlow::Continue(()), |record| {
+                    visit(Found::Record(record))
+                })?;
             }
             self.partial.clear();
             start = end + 1;
-            offset.map_or(ControlFlow::Continue(()), |offset| visit(Found::End(offset + start as u64)))?;
+            offset.map_or(ControlFlow::Continue(()), |offset| {
+                visit(Found::End(offset + start as u64))
+            })?;
         }
         self.keep(&bytes[start..]);
         ControlFlow::Continue(())
@@ -88,11 +95,19 @@ impl Lines {
         if partial.is_empty() {
             return ControlFlow::Continue(());
         }
-        let written = &partial[..partial.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1)];
+        let written = &partial[..partial
+            .iter()
+            .rposition(|byte| *byte != 0)
+            .map_or(0, |last| last + 1)];
         // Only the line break is missing, or another byte is in its place.
         let record = Record::parse(written).or_else(|| Record::parse(written.split_last()?.1));
-        record.map_or(ControlFlow::Continue(()), |record| visit(Found::Record(record)))?;
-        visit(Found::Bad { bytes: written, whole: false })
+        record.map_or(ControlFlow::Continue(()), |record| {
+            visit(Found::Record(record))
+        })?;
+        visit(Found::Bad {
+            bytes: written,
+            whole: false,
+        })
     }
 }
 
@@ -129,9 +144,16 @@ fn walk_frames(input: &mut Input, visit: &mut Visit) -> io::Result<ControlFlow<(
         while wanted > 0 {
             // zstd asks for a block and the next block's header at once, and a call that fails yields nothing.
             // Giving them apart keeps a bad header from costing the good block before it.
-            let portion = if wanted > BLOCK_HEADER_BYTES { wanted - BLOCK_HEADER_BYTES } else { wanted };
+            let portion = if wanted > BLOCK_HEADER_BYTES {
+                wanted - BLOCK_HEADER_BYTES
+            } else {
+                wanted
+            };
             let bytes = input.peek()?;
-            let Ok(step) = decoder.run_on_buffers(&bytes[..bytes.len().min(portion)], &mut output) else { break };
+            let Ok(step) = decoder.run_on_buffers(&bytes[..bytes.len().min(portion)], &mut output)
+            else {
+                break;
+            };
             if step.bytes_read + step.bytes_written == 0 {
                 break;
             }
@@ -146,9 +168,15 @@ fn walk_frames(input: &mut Input, visit: &mut Visit) -> io::Result<ControlFlow<(
         }
         // A bad length may have swallowed good frames, so the search starts right after this one's first byte.
         if !find_frame(input, start)? {
-            return Ok(visit(Found::Bad { bytes: &[], whole: ends_like_a_frame(input, start)? }));
+            return Ok(visit(Found::Bad {
+                bytes: &[],
+                whole: ends_like_a_frame(input, start)?,
+            }));
         }
-        visited!(visit(Found::Bad { bytes: &[], whole: true }));
+        visited!(visit(Found::Bad {
+            bytes: &[],
+            whole: true
+        }));
     }
     Ok(ControlFlow::Continue(()))
 }
@@ -170,7 +198,13 @@ fn find_frame(input: &mut Input, start: u64) -> io::Result<bool> {
 
 /// Whether the bytes from `start` to the end, where `input` must be, end as a whole frame does.
 fn ends_like_a_frame(input: &mut Input, start: u64) -> io::Result<bool> {
-    let Some(trailer) = input.offset().checked_sub(7).filter(|trailer| *trailer > start) else { return Ok(false) };
+    let Some(trailer) = input
+        .offset()
+        .checked_sub(7)
+        .filter(|trailer| *trailer > start)
+    else {
+        return Ok(false);
+    };
     input.rewind(trailer);
     Ok(input.peek()?.starts_with(&LAST_BLOCK))
 }

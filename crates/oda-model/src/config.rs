@@ -56,7 +56,9 @@ impl TryFrom<String> for Protocol {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let found = Self::ALL.into_iter().find(|protocol| protocol.name().eq_ignore_ascii_case(text.trim()));
+        let found = Self::ALL
+            .into_iter()
+            .find(|protocol| protocol.name().eq_ignore_ascii_case(text.trim()));
         found.ok_or_else(|| format!("{text:?} is not a protocol; use chat, responses or anthropic"))
     }
 }

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use bytes::Bytes;
 use oda_core::text::is_blank;
 use oda_core::{
-    Channel, ChatId, Completion, Effort, MAX_FOREIGN_DEPTH, Message, ModelError, ModelErrorKind, Native, Request,
-    nests_within,
+    Channel, ChatId, Completion, Effort, MAX_FOREIGN_DEPTH, Message, ModelError, ModelErrorKind,
+    Native, Request, nests_within,
 };
 use reqwest::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE};
 use reqwest::{Body, Method};
@@ -29,7 +29,12 @@ pub struct Conversation {
 impl Conversation {
     /// Attached files and images are read from `files_dir/<hash>`.
     pub fn new(chat: ChatId, files_dir: PathBuf) -> Self {
-        Self { chat, files_dir, history: History::default(), refused_effort: None }
+        Self {
+            chat,
+            files_dir,
+            history: History::default(),
+            refused_effort: None,
+        }
     }
 
     /// Makes one attempt. Dropping the future cancels it.
@@ -40,21 +45,35 @@ impl Conversation {
         request: &Request,
         on_delta: &mut (dyn FnMut(Channel, &str) + Send),
     ) -> Result<Completion, ModelError> {
-        let refused =
-            self.refused_effort.as_ref().is_some_and(|(origin, old)| *origin == model.origin && *old == effort);
-        let wish = if refused { Wish::Nothing } else { Wish::Effort(effort) };
+        let refused = self
+            .refused_effort
+            .as_ref()
+            .is_some_and(|(origin, old)| *origin == model.origin && *old == effort);
+        let wish = if refused {
+            Wish::Nothing
+        } else {
+            Wish::Effort(effort)
+        };
         let closing = self.closing(model, wish, request);
-        self.attempt(model, request, closing.clone(), on_delta).await.map_err(|mut fault| {
-            // What the request can do without must not end a chat that nobody is watching.
-            let again = ModelErrorKind::Passing { wait_ms: Some(0) };
-            if fault.blames_images() && self.history.refuse_images() {
-                (fault.kind, fault.way_out) = (again, "The images so far are left out from now on.");
-            } else if fault.blames_effort() && closing != self.closing(model, Wish::Nothing, request) {
-                self.refused_effort = Some((model.origin.clone(), effort));
-                (fault.kind, fault.way_out) = (again, "The model's own settings for reasoning are used from now on.");
-            }
-            model.endpoint.error(fault)
-        })
+        self.attempt(model, request, closing.clone(), on_delta)
+            .await
+            .map_err(|mut fault| {
+                // What the request can do without must not end a chat that nobody is watching.
+                let again = ModelErrorKind::Passing { wait_ms: Some(0) };
+                if fault.blames_images() && self.history.refuse_images() {
+                    (fault.kind, fault.way_out) =
+                        (again, "The images so far are left out from now on.");
+                } else if fault.blames_effort()
+                    && closing != self.closing(model, Wish::Nothing, request)
+                {
+                    self.refused_effort = Some((model.origin.clone(), effort));
+                    (fault.kind, fault.way_out) = (
+                        again,
+                        "The model's own settings for reasoning are used from now on.",
+                    );
+                }
+                model.endpoint.error(fault)
+            })
     }
 
     async fn attempt(
@@ -74,9 +93,17 @@ impl Conversation {
             .header(CONTENT_TYPE, "application/json")
             .header(ACCEPT, "text/event-stream")
             .header(CONTENT_LENGTH, pieces.iter().map(Bytes::len).sum::<usize>())
-            .body(Body::wrap_stream(futures_util::stream::iter(pieces.into_iter().map(Ok::<_, Infallible>))));
+            .body(Body::wrap_stream(futures_util::stream::iter(
+                pieces.into_iter().map(Ok::<_, Infallible>),
+            )));
         let response = http::answer(post, model.provider.idle).await?;
-        let decoded = stream::read(response, wire::codec(protocol).decoder(), model.provider.idle, on_delta).await?;
+        let decoded = stream::read(
+            response,
+            wire::codec(protocol).decoder(),
+            model.provider.idle,
+            on_delta,
+        )
+        .await?;
         model.learn().await;
         complete(model, request, decoded)
     }
@@ -100,14 +127,24 @@ impl Conversation {
             Wish::Nothing => "",
         };
         let members = [&wire::members(&options), dialect.members, effort];
-        let members: Vec<&str> = members.into_iter().filter(|members| !members.is_empty()).collect();
+        let members: Vec<&str> = members
+            .into_iter()
+            .filter(|members| !members.is_empty())
+            .collect();
         format!("],{}}}", members.join(",")).into()
     }
 }
 
 fn complete(model: &Model, request: &Request, decoded: Decoded) -> Result<Completion, Fault> {
-    let Decoded { mut reply, native, tokens, cut_off } = decoded;
-    let usage = tokens.filter(|tokens| tokens.input > 0 || tokens.output > 0).map(|tokens| model.usage(tokens));
+    let Decoded {
+        mut reply,
+        native,
+        tokens,
+        cut_off,
+    } = decoded;
+    let usage = tokens
+        .filter(|tokens| tokens.input > 0 || tokens.output > 0)
+        .map(|tokens| model.usage(tokens));
     if is_blank(&reply.text) && reply.calls.is_empty() {
         let fills = |window: u64| usage.is_some_and(|usage| usage.tokens() >= window - window / 50);
         if cut_off && model.window().is_some_and(fills) {
@@ -115,12 +152,22 @@ fn complete(model: &Model, request: &Request, decoded: Decoded) -> Result<Comple
         }
         // These two protocols end in so many words, and their models may have nothing to add to a result.
         let nothing_to_add = model.endpoint.dialect.protocol != Protocol::Chat
-            && request.messages.last().is_some_and(|last| matches!(**last, Message::Result { .. }));
+            && request
+                .messages
+                .last()
+                .is_some_and(|last| matches!(**last, Message::Result { .. }));
         if !cut_off && !nothing_to_add && is_blank(&reply.reasoning) {
             return Err(Fault::passing("the reply was empty"));
         }
     }
     let native = native.filter(|data| nests_within(data, MAX_FOREIGN_DEPTH));
-    reply.native = native.map(|data| Native { origin: model.origin.clone(), data });
-    Ok(Completion { reply, usage, cut_off })
+    reply.native = native.map(|data| Native {
+        origin: model.origin.clone(),
+        data,
+    });
+    Ok(Completion {
+        reply,
+        usage,
+        cut_off,
+    })
 }

@@ -72,7 +72,10 @@ const CHAT: Dialect = Dialect {
     probe: Probe::List,
 };
 
-const LOCAL: Dialect = Dialect { joins_prompts: true, ..CHAT };
+const LOCAL: Dialect = Dialect {
+    joins_prompts: true,
+    ..CHAT
+};
 
 const RESPONSES: Dialect = Dialect {
     name: "responses",
@@ -165,9 +168,22 @@ pub(crate) const DIALECTS: &[Dialect] = &[
         joins_prompts: true,
         ..CHAT
     },
-    Dialect { name: "groq", members: "", cap_member: "max_completion_tokens", ..CHAT },
-    Dialect { name: "ollama", probe: Probe::Ollama, ..LOCAL },
-    Dialect { name: "lmstudio", probe: Probe::LmStudio, ..LOCAL },
+    Dialect {
+        name: "groq",
+        members: "",
+        cap_member: "max_completion_tokens",
+        ..CHAT
+    },
+    Dialect {
+        name: "ollama",
+        probe: Probe::Ollama,
+        ..LOCAL
+    },
+    Dialect {
+        name: "lmstudio",
+        probe: Probe::LmStudio,
+        ..LOCAL
+    },
     Dialect {
         name: "llamacpp",
         efforts: [
@@ -179,15 +195,27 @@ pub(crate) const DIALECTS: &[Dialect] = &[
         ],
         ..LOCAL
     },
-    Dialect { name: "vllm", ..LOCAL },
+    Dialect {
+        name: "vllm",
+        ..LOCAL
+    },
 ];
 
 /// Mistral's models check a history as its API does, wherever they are served.
-const STRICT_MODELS: [&str; 6] = ["mistral", "mixtral", "ministral", "magistral", "devstral", "codestral"];
+const STRICT_MODELS: [&str; 6] = [
+    "mistral",
+    "mixtral",
+    "ministral",
+    "magistral",
+    "devstral",
+    "codestral",
+];
 
 impl Dialect {
     pub fn find(name: &str, protocol: Option<Protocol>) -> Option<Self> {
-        let fits = |row: &&Self| row.name.eq_ignore_ascii_case(name) && protocol.is_none_or(|p| p == row.protocol);
+        let fits = |row: &&Self| {
+            row.name.eq_ignore_ascii_case(name) && protocol.is_none_or(|p| p == row.protocol)
+        };
         DIALECTS.iter().find(fits).copied()
     }
 
@@ -201,8 +229,13 @@ impl Dialect {
 
     pub fn for_model(self, id: &str) -> Self {
         let id = id.to_ascii_lowercase();
-        let strict = self.protocol == Protocol::Chat && STRICT_MODELS.iter().any(|family| id.contains(family));
-        Self { strict_history: self.strict_history || strict, joins_prompts: self.joins_prompts || strict, ..self }
+        let strict = self.protocol == Protocol::Chat
+            && STRICT_MODELS.iter().any(|family| id.contains(family));
+        Self {
+            strict_history: self.strict_history || strict,
+            joins_prompts: self.joins_prompts || strict,
+            ..self
+        }
     }
 
     pub fn effort(&self, effort: Option<Effort>) -> &'static str {

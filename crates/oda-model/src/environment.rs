@@ -18,17 +18,27 @@ impl Environment {
         let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         };
-        Self { variables: std::env::vars_os().filter_map(text).collect(), addresses: BTreeMap::new(), system: true }
+        Self {
+            variables: std::env::vars_os().filter_map(text).collect(),
+            addresses: BTreeMap::new(),
+            system: true,
+        }
     }
 
     /// A variable's value without stray spaces. A blank one counts as unset.
     pub(crate) fn variable(&self, name: &str) -> Option<&str> {
-        self.variables.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+        self.variables
+            .get(name)
+            .map(|value| value.trim())
+            .filter(|value| !value.is_empty())
     }
 
     /// Relative entries of `PATH` are skipped: they would run a program out of the project's folder.
     pub(crate) fn program(&self, name: &str) -> Option<PathBuf> {
-        let folders = std::env::split_paths(self.variable("PATH")?).filter(|folder| folder.is_absolute());
-        folders.map(|folder| folder.join(name)).find(|path| path.is_file())
+        let folders =
+            std::env::split_paths(self.variable("PATH")?).filter(|folder| folder.is_absolute());
+        folders
+            .map(|folder| folder.join(name))
+            .find(|path| path.is_file())
     }
 }

@@ -55,19 +55,39 @@ impl History {
     /// The request up to its last message, inside the still open array of messages.
     pub fn encode(&mut self, model: &Model, request: &Request, files_dir: &Path) -> Vec<Bytes> {
         let dialect = &model.endpoint.dialect;
-        let basis = Basis { origin: model.origin.clone(), dialect: dialect.name, takes_images: model.takes_images() };
+        let basis = Basis {
+            origin: model.origin.clone(),
+            dialect: dialect.name,
+            takes_images: model.takes_images(),
+        };
         let (codec, mut bytes) = (wire::codec(dialect.protocol), Vec::new());
         let same_model = self.basis.as_ref().is_some_and(|(old, _)| *old == basis);
         if !same_model || !self.is_start_of(request, dialect.joins_prompts) {
-            let refused = if same_model { std::mem::take(&mut self.refused) } else { HashSet::new() };
-            *self = Self { basis: Some((basis, Arc::clone(&request.brief))), refused, ..Self::default() };
+            let refused = if same_model {
+                std::mem::take(&mut self.refused)
+            } else {
+                HashSet::new()
+            };
+            *self = Self {
+                basis: Some((basis, Arc::clone(&request.brief))),
+                refused,
+                ..Self::default()
+            };
             let (members, first) = codec.opening(model, &request.brief);
-            bytes.extend(format!("{{{},\"{}\":[", wire::members(&members), codec.list_member()).bytes());
+            bytes.extend(
+                format!(
+                    "{{{},\"{}\":[",
+                    wire::members(&members),
+                    codec.list_member()
+                )
+                .bytes(),
+            );
             self.write(&mut bytes, first);
         }
         let new = &request.messages[self.messages.len()..];
         let belong_together = |a: &Arc<Message>, b: &Arc<Message>| {
-            matches!(**b, Message::Result { .. }) || (dialect.joins_prompts && is_prompt(a) && is_prompt(b))
+            matches!(**b, Message::Result { .. })
+                || (dialect.joins_prompts && is_prompt(a) && is_prompt(b))
         };
         for group in new.chunk_by(belong_together) {
             let items = match &*group[0] {
@@ -99,11 +119,18 @@ impl History {
     }
 
     fn is_start_of(&self, request: &Request, joins_prompts: bool) -> bool {
-        let Some((start, rest)) = request.messages.split_at_checked(self.messages.len()) else { return false };
-        let reopens = joins_prompts && start.last().is_some_and(is_prompt) && rest.first().is_some_and(is_prompt);
+        let Some((start, rest)) = request.messages.split_at_checked(self.messages.len()) else {
+            return false;
+        };
+        let reopens = joins_prompts
+            && start.last().is_some_and(is_prompt)
+            && rest.first().is_some_and(is_prompt);
         !self.pieces.is_empty()
             && !reopens
-            && self.basis.as_ref().is_some_and(|(_, brief)| same(brief, &request.brief))
+            && self
+                .basis
+                .as_ref()
+                .is_some_and(|(_, brief)| same(brief, &request.brief))
             && start.iter().zip(&self.messages).all(|(a, b)| same(a, b))
     }
 
@@ -117,7 +144,10 @@ impl History {
     }
 
     fn push(&mut self, mut bytes: Vec<u8>) {
-        while let Some(last) = self.pieces.pop_if(|last| last.len() < PIECE_BYTES && last.len() <= 2 * bytes.len()) {
+        while let Some(last) = self
+            .pieces
+            .pop_if(|last| last.len() < PIECE_BYTES && last.len() <= 2 * bytes.len())
+        {
             bytes = [&last[..], &bytes].concat();
         }
         if !bytes.is_empty() {
@@ -134,7 +164,10 @@ impl History {
             Part::Text { text } => Content::Text(text.clone()),
             Part::TextFile { hash, .. } => {
                 let text = std::fs::read_to_string(files_dir.join(hash.as_str())).ok();
-                Content::Text(text.filter(|text| !is_blank(text)).unwrap_or_else(|| FILE_MISSING.to_owned()))
+                Content::Text(
+                    text.filter(|text| !is_blank(text))
+                        .unwrap_or_else(|| FILE_MISSING.to_owned()),
+                )
             }
             Part::Image(image) => self.image(image, files_dir),
         };
@@ -142,13 +175,21 @@ impl History {
     }
 
     fn image(&mut self, image: &Image, files_dir: &Path) -> Content {
-        if self.refused.contains(&image.hash) || self.basis.as_ref().is_some_and(|(basis, _)| !basis.takes_images) {
+        if self.refused.contains(&image.hash)
+            || self
+                .basis
+                .as_ref()
+                .is_some_and(|(basis, _)| !basis.takes_images)
+        {
             return Content::Text(IMAGE_LEFT_OUT.to_owned());
         }
         match std::fs::read(files_dir.join(image.hash.as_str())) {
             Ok(bytes) if !bytes.is_empty() => {
                 self.images.insert(image.hash.clone());
-                Content::Image { media_type: image.media_type.clone(), base64: BASE64_STANDARD.encode(bytes) }
+                Content::Image {
+                    media_type: image.media_type.clone(),
+                    base64: BASE64_STANDARD.encode(bytes),
+                }
             }
             _ => Content::Text(FILE_MISSING.to_owned()),
         }
@@ -162,24 +203,50 @@ impl History {
         results: &[Arc<Message>],
         files_dir: &Path,
     ) -> Step<'a> {
-        let native = reply.native.as_ref().filter(|native| native.origin == model.origin).map(|native| &native.data);
+        let native = reply
+            .native
+            .as_ref()
+            .filter(|native| native.origin == model.origin)
+            .map(|native| &native.data);
         let mut calls = Vec::new();
         for (index, call) in reply.calls.iter().enumerate() {
             let fits = match model.endpoint.dialect.strict_history {
-                true => call.provider_id.len() == 9 && call.provider_id.bytes().all(|b| b.is_ascii_alphanumeric()),
-                false => wire::is_plain_id(&call.provider_id) || (native.is_some() && !call.provider_id.is_empty()),
+                true => {
+                    call.provider_id.len() == 9
+                        && call.provider_id.bytes().all(|b| b.is_ascii_alphanumeric())
+                }
+                false => {
+                    wire::is_plain_id(&call.provider_id)
+                        || (native.is_some() && !call.provider_id.is_empty())
+                }
             };
             let derived = (0..).map(|attempt| derived_id(step, index, attempt));
-            let mut ids = fits.then(|| call.provider_id.clone()).into_iter().chain(derived);
-            let id = ids.find(|id| self.call_ids.insert(id.clone())).unwrap_or_default();
+            let mut ids = fits
+                .then(|| call.provider_id.clone())
+                .into_iter()
+                .chain(derived);
+            let id = ids
+                .find(|id| self.call_ids.insert(id.clone()))
+                .unwrap_or_default();
             // Providers refuse a history with arguments that are no object, or a name that no tool could have.
             let input = serde_json::from_str::<Map<String, Value>>(&call.arguments).ok();
-            let arguments = if input.is_some() { call.arguments.as_str() } else { "{}" };
-            calls.push(SentCall { id, name: tool_name(&call.name), arguments, input: input.unwrap_or_default() });
+            let arguments = if input.is_some() {
+                call.arguments.as_str()
+            } else {
+                "{}"
+            };
+            calls.push(SentCall {
+                id,
+                name: tool_name(&call.name),
+                arguments,
+                input: input.unwrap_or_default(),
+            });
         }
         let mut sent = Vec::new();
         for (call, message) in calls.iter().zip(results) {
-            let Message::Result { result, .. } = &**message else { continue };
+            let Message::Result { result, .. } = &**message else {
+                continue;
+            };
             let (mut text, mut images) = (result.text.clone(), Vec::new());
             for image in &result.images {
                 match self.image(image, files_dir) {
@@ -188,21 +255,48 @@ impl History {
                 }
             }
             let failed = result.status != oda_core::CallStatus::Ok;
-            sent.push(SentResult { id: call.id.clone(), text, images, failed });
+            sent.push(SentResult {
+                id: call.id.clone(),
+                text,
+                images,
+                failed,
+            });
         }
-        Step { text: if is_blank(&reply.text) { "" } else { &reply.text }, native, calls, results: sent }
+        Step {
+            text: if is_blank(&reply.text) {
+                ""
+            } else {
+                &reply.text
+            },
+            native,
+            calls,
+            results: sent,
+        }
     }
 }
 
 /// Nine letters and digits, which every provider takes, from Oda's own id of the call.
 fn derived_id(step: StepId, index: usize, attempt: u64) -> String {
     const DIGITS: &[u8; 36] = b"0123456789abcdefghijklmnopqrstuvwxyz";
-    let number = step.wrapping_mul(36 * 36).wrapping_add(index as u64).wrapping_add(attempt << 32);
-    let digits = (0..8).rev().map(|place| char::from(DIGITS[(number / 36u64.pow(place) % 36) as usize]));
+    let number = step
+        .wrapping_mul(36 * 36)
+        .wrapping_add(index as u64)
+        .wrapping_add(attempt << 32);
+    let digits = (0..8)
+        .rev()
+        .map(|place| char::from(DIGITS[(number / 36u64.pow(place) % 36) as usize]));
     std::iter::once('c').chain(digits).collect()
 }
 
 fn tool_name(name: &str) -> String {
-    let name = name.chars().take(64).map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' });
-    Some(name.collect::<String>()).filter(|name| !name.is_empty()).unwrap_or_else(|| "_".to_owned())
+    let name = name.chars().take(64).map(|c| {
+        if c.is_ascii_alphanumeric() || c == '-' {
+            c
+        } else {
+            '_'
+        }
+    });
+    Some(name.collect::<String>())
+        .filter(|name| !name.is_empty())
+        .unwrap_or_else(|| "_".to_owned())
 }

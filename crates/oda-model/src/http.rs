@@ -18,23 +18,39 @@ const MAX_DOCUMENT_BYTES: usize = 32 << 20;
 
 pub(crate) fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default();
-    host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
+    host == "localhost"
+        || host
+            .trim_matches(['[', ']'])
+            .parse::<IpAddr>()
+            .is_ok_and(|ip| ip.is_loopback())
 }
 
 pub(crate) fn builder(url: &Url) -> ClientBuilder {
     // This fails only where the program has chosen a provider already, which then serves as well.
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is small and quick to build")]
+    #[allow(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but it is small and quick to build"
+    )]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let builder = Client::builder().user_agent(concat!("oda/", env!("CARGO_PKG_VERSION")));
     let builder = builder.connect_timeout(CONNECT_TIMEOUT);
-    if is_loopback(url) { builder.no_proxy() } else { builder }
+    if is_loopback(url) {
+        builder.no_proxy()
+    } else {
+        builder
+    }
 }
 
 /// A client for URLs like `url`. It follows no redirect, which could carry a key to another host. For plain HTTP it
 /// loads no certificates, and for loopback it uses no proxy.
 pub fn http_client(url: &Url) -> reqwest::Result<Client> {
     let builder = builder(url).redirect(redirect::Policy::none());
-    if url.scheme() == "https" { builder } else { builder.tls_certs_only([]) }.build()
+    if url.scheme() == "https" {
+        builder
+    } else {
+        builder.tls_certs_only([])
+    }
+    .build()
 }
 
 /// One pool of connections for each kind of URL.
@@ -68,7 +84,11 @@ pub(crate) struct Endpoint {
 impl Endpoint {
     /// The base URL without its query, which may hold a secret.
     pub fn address(&self) -> String {
-        format!("{}{}", self.base.origin().ascii_serialization(), self.base.path().trim_end_matches('/'))
+        format!(
+            "{}{}",
+            self.base.origin().ascii_serialization(),
+            self.base.path().trim_end_matches('/')
+        )
     }
 
     pub fn url(&self, path: &str) -> Url {
@@ -78,7 +98,10 @@ impl Endpoint {
     /// The URL of `path` once `suffix` is taken off the base, where servers keep their own API.
     pub fn beside(&self, suffix: &str, path: &str) -> Url {
         let (mut url, base) = (self.base.clone(), self.base.path().trim_end_matches('/'));
-        url.set_path(&format!("{}{path}", base.strip_suffix(suffix).unwrap_or(base)));
+        url.set_path(&format!(
+            "{}{path}",
+            base.strip_suffix(suffix).unwrap_or(base)
+        ));
         url
     }
 
@@ -88,7 +111,11 @@ impl Endpoint {
             request = request.header(*name, *value);
         }
         let (name, prefix) = self.dialect.key_header;
-        if let Some(Ok(mut value)) = self.key.as_ref().map(|key| HeaderValue::from_str(&format!("{prefix}{key}"))) {
+        if let Some(Ok(mut value)) = self
+            .key
+            .as_ref()
+            .map(|key| HeaderValue::from_str(&format!("{prefix}{key}")))
+        {
             value.set_sensitive(true);
             request = request.header(name, value);
         }
@@ -101,29 +128,59 @@ impl Endpoint {
 
     /// The only way from a fault to an error, so that every message is cleared of the key.
     pub fn error(&self, fault: Fault) -> ModelError {
-        let query = self.base.query_pairs().map(|(_, value)| value.into_owned()).filter(|value| value.len() >= 16);
-        let secrets = self.key.clone().filter(|key| key.len() >= 4).into_iter().chain(query);
+        let query = self
+            .base
+            .query_pairs()
+            .map(|(_, value)| value.into_owned())
+            .filter(|value| value.len() >= 16);
+        let secrets = self
+            .key
+            .clone()
+            .filter(|key| key.len() >= 4)
+            .into_iter()
+            .chain(query);
         let words = secrets.fold(fault.words, |words, secret| words.replace(&secret, "[key]"));
         let words = oda_core::text::one_line(&words, 1500);
-        let status = fault.status.map(|status| format!(" (HTTP {status})")).unwrap_or_default();
+        let status = fault
+            .status
+            .map(|status| format!(" (HTTP {status})"))
+            .unwrap_or_default();
         let way_out = match (fault.status, &self.key_variable) {
             _ if !fault.way_out.is_empty() => fault.way_out.replace("{address}", &self.address()),
-            (Some(401 | 403), Some(variable)) => format!("Check the key in {variable}, or save one with `oda setup`."),
-            (Some(401 | 403), None) => "Save a key with `oda setup`, or name its variable in api_key_env.".into(),
-            (Some(300..=399 | 404 | 405), _) => {
-                format!("Check the model's name with `oda models`, and the base_url, {}.", self.address())
+            (Some(401 | 403), Some(variable)) => {
+                format!("Check the key in {variable}, or save one with `oda setup`.")
             }
-            _ if fault.kind == ModelErrorKind::Final => "If it happens again, choose another model.".into(),
+            (Some(401 | 403), None) => {
+                "Save a key with `oda setup`, or name its variable in api_key_env.".into()
+            }
+            (Some(300..=399 | 404 | 405), _) => {
+                format!(
+                    "Check the model's name with `oda models`, and the base_url, {}.",
+                    self.address()
+                )
+            }
+            _ if fault.kind == ModelErrorKind::Final => {
+                "If it happens again, choose another model.".into()
+            }
             _ => String::new(),
         };
-        let message = format!("{}{status}: {}. {way_out}", self.provider, words.trim_end_matches('.'));
-        ModelError { kind: fault.kind, message: message.trim_end().to_owned() }
+        let message = format!(
+            "{}{status}: {}. {way_out}",
+            self.provider,
+            words.trim_end_matches('.')
+        );
+        ModelError {
+            kind: fault.kind,
+            message: message.trim_end().to_owned(),
+        }
     }
 }
 
 /// Sends a request, and turns any answer but a success into a fault.
 pub(crate) async fn answer(request: RequestBuilder, patience: Duration) -> Result<Response, Fault> {
-    let sent = tokio::time::timeout(patience, request.send()).await.map_err(|_| Fault::silence(patience))?;
+    let sent = tokio::time::timeout(patience, request.send())
+        .await
+        .map_err(|_| Fault::silence(patience))?;
     let mut response = sent.map_err(Fault::transport)?;
     if response.status().is_success() {
         return Ok(response);
@@ -132,18 +189,36 @@ pub(crate) async fn answer(request: RequestBuilder, patience: Duration) -> Resul
     let mut body = Vec::new();
     let reading = read_into(&mut response, &mut body, MAX_ERROR_BYTES);
     let _ = tokio::time::timeout(patience.min(Duration::from_secs(10)), reading).await;
-    Err(Fault::of_response(response.status(), response.headers(), &body))
+    Err(Fault::of_response(
+        response.status(),
+        response.headers(),
+        &body,
+    ))
 }
 
 /// Fetches a JSON document within `patience`.
 pub(crate) async fn document(request: RequestBuilder, patience: Duration) -> Result<Value, Fault> {
     let mut body = Vec::new();
-    let fetch = async { read_into(&mut answer(request, patience).await?, &mut body, MAX_DOCUMENT_BYTES).await };
-    tokio::time::timeout(patience, fetch).await.map_err(|_| Fault::silence(patience))??;
-    serde_json::from_slice(&body).map_err(|_| Fault::wrong_server("the answer is not JSON of at most 32 MiB"))
+    let fetch = async {
+        read_into(
+            &mut answer(request, patience).await?,
+            &mut body,
+            MAX_DOCUMENT_BYTES,
+        )
+        .await
+    };
+    tokio::time::timeout(patience, fetch)
+        .await
+        .map_err(|_| Fault::silence(patience))??;
+    serde_json::from_slice(&body)
+        .map_err(|_| Fault::wrong_server("the answer is not JSON of at most 32 MiB"))
 }
 
-async fn read_into(response: &mut Response, body: &mut Vec<u8>, max_bytes: usize) -> Result<(), Fault> {
+async fn read_into(
+    response: &mut Response,
+    body: &mut Vec<u8>,
+    max_bytes: usize,
+) -> Result<(), Fault> {
     while body.len() < max_bytes
         && let Some(chunk) = response.chunk().await.map_err(Fault::transport)?
     {

@@ -10,11 +10,19 @@ mod platform {
     use crate::Environment;
 
     pub fn store(environment: &Environment, account: &str, key: &str) -> bool {
-        environment.system && keyring::Entry::new(SERVICE, account).and_then(|entry| entry.set_password(key)).is_ok()
+        environment.system
+            && keyring::Entry::new(SERVICE, account)
+                .and_then(|entry| entry.set_password(key))
+                .is_ok()
     }
 
     pub fn fetch(environment: &Environment, account: &str) -> Option<String> {
-        environment.system.then(|| keyring::Entry::new(SERVICE, account).ok()?.get_password().ok())?
+        environment.system.then(|| {
+            keyring::Entry::new(SERVICE, account)
+                .ok()?
+                .get_password()
+                .ok()
+        })?
     }
 }
 
@@ -27,11 +35,23 @@ mod platform {
     use super::SERVICE;
     use crate::Environment;
 
-    fn run(environment: &Environment, action: &[&str], account: &str, input: &str) -> Option<Vec<u8>> {
+    fn run(
+        environment: &Environment,
+        action: &[&str],
+        account: &str,
+        input: &str,
+    ) -> Option<Vec<u8>> {
         environment.variable("DBUS_SESSION_BUS_ADDRESS")?;
         let mut command = Command::new(environment.program("secret-tool")?);
-        command.args(action).args(["service", SERVICE, "account", account]);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
+        command
+            .args(action)
+            .args(["service", SERVICE, "account", account]);
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .ok()?;
         let written = child.stdin.take()?.write_all(input.as_bytes());
         let output = child.wait_with_output().ok()?;
         (written.is_ok() && output.status.success()).then_some(output.stdout)

@@ -28,7 +28,9 @@ pub(crate) struct KeyFile {
 
 impl KeyFile {
     pub fn new(data_dir: &Path) -> Self {
-        Self { folder: data_dir.to_owned() }
+        Self {
+            folder: data_dir.to_owned(),
+        }
     }
 
     fn path(&self) -> PathBuf {
@@ -37,36 +39,62 @@ impl KeyFile {
 
     pub fn read(&self) -> Result<BTreeMap<String, Saved>, Refusal> {
         let unreadable = |cause: String| {
-            let message = format!("{} cannot be read: {cause}. Mend it or delete it", self.path().display());
+            let message = format!(
+                "{} cannot be read: {cause}. Mend it or delete it",
+                self.path().display()
+            );
             Refusal::new(Code::ConfigInvalid, message)
         };
         let text = match fs::read_to_string(self.path()) {
             Ok(text) if !is_blank(&text) => text,
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(unreadable(error.to_string())),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                return Err(unreadable(error.to_string()));
+            }
             _ => return Ok(BTreeMap::new()),
         };
         // The parser's own message may quote a key.
-        let keys: BTreeMap<String, Saved> = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .map_err(|error| unreadable(format!("line {} is not valid", error.line())))?;
-        Ok(keys.into_iter().map(|(name, saved)| (provider_name(&name).unwrap_or(name), saved)).collect())
+        let keys: BTreeMap<String, Saved> =
+            serde_json::from_str(text.trim_start_matches('\u{feff}'))
+                .map_err(|error| unreadable(format!("line {} is not valid", error.line())))?;
+        Ok(keys
+            .into_iter()
+            .map(|(name, saved)| (provider_name(&name).unwrap_or(name), saved))
+            .collect())
     }
 
     /// The keychain's name for a key. It holds the folder, so that two data folders keep their keys apart.
     pub fn account(&self, provider: &str) -> String {
-        format!("{provider} in {}", std::path::absolute(&self.folder).as_ref().unwrap_or(&self.folder).display())
+        format!(
+            "{provider} in {}",
+            std::path::absolute(&self.folder)
+                .as_ref()
+                .unwrap_or(&self.folder)
+                .display()
+        )
     }
 
     /// Returns where the key went, in words.
-    pub fn save(&self, environment: &Environment, provider: &str, key: &str) -> Result<String, Refusal> {
+    pub fn save(
+        &self,
+        environment: &Environment,
+        provider: &str,
+        key: &str,
+    ) -> Result<String, Refusal> {
         let failed = |error: io::Error| {
-            let message = format!("the key could not be saved in {}: {error}", self.folder.display());
+            let message = format!(
+                "the key could not be saved in {}: {error}",
+                self.folder.display()
+            );
             Refusal::new(Code::ConfigInvalid, message)
         };
         let _lock = self.lock().map_err(failed)?;
         let mut keys = self.read()?;
         let (saved, place) = match keychain::store(environment, &self.account(provider), key) {
             true => (Saved::Keychain, "the system's keychain".to_owned()),
-            false => (Saved::Key(key.to_owned()), format!("{}, which only you can read", self.path().display())),
+            false => (
+                Saved::Key(key.to_owned()),
+                format!("{}, which only you can read", self.path().display()),
+            ),
         };
         keys.insert(provider.to_owned(), saved);
         self.replace(&keys).map_err(failed)?;
@@ -77,7 +105,12 @@ impl KeyFile {
     fn lock(&self) -> io::Result<fs::File> {
         create_private_folder(&self.folder)?;
         let mut options = fs::File::options();
-        let file = options.mode(0o600).create(true).truncate(false).write(true).open(self.folder.join("keys.lock"))?;
+        let file = options
+            .mode(0o600)
+            .create(true)
+            .truncate(false)
+            .write(true)
+            .open(self.folder.join("keys.lock"))?;
         file.lock()?;
         Ok(file)
     }
@@ -96,15 +129,22 @@ impl KeyFile {
 }
 
 pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
-    fs::DirBuilder::new().mode(0o700).recursive(true).create(path)
+    fs::DirBuilder::new()
+        .mode(0o700)
+        .recursive(true)
+        .create(path)
 }
 
 /// A key as it was pasted, without what came along with it. `source` says where it is from.
 pub(crate) fn clean(key: &str, source: &str) -> Result<String, Refusal> {
     let key = key.trim_matches(|c: char| c.is_whitespace() || "\u{feff}\"'".contains(c));
-    if (1..=MAX_KEY_BYTES).contains(&key.len()) && key.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+    if (1..=MAX_KEY_BYTES).contains(&key.len())
+        && key.bytes().all(|byte| matches!(byte, b' '..=b'~'))
+    {
         return Ok(key.to_owned());
     }
-    let message = format!("{source} is not a key: a key is one line of 1 to 8192 ASCII characters. Copy it again");
+    let message = format!(
+        "{source} is not a key: a key is one line of 1 to 8192 ASCII characters. Copy it again"
+    );
     Err(Refusal::new(Code::ConfigInvalid, message))
 }

@@ -39,13 +39,23 @@ impl Model {
         if let Some(catalog) = provider.catalog() {
             // Parsed beside the first request, the catalog is ready by the time that there is a reply to price.
             let (slot, id) = (Arc::clone(&catalog_window), id.to_owned());
-            std::thread::spawn(move || price::catalog_window(catalog, &id).map(|window| slot.set(window)));
+            std::thread::spawn(move || {
+                price::catalog_window(catalog, &id).map(|window| slot.set(window))
+            });
         }
         let asks = provider.config.context_window.is_none();
-        let facts = if asks { probe::facts(&endpoint, id, progress).await } else { Facts::default() };
+        let facts = if asks {
+            probe::facts(&endpoint, id, progress).await
+        } else {
+            Facts::default()
+        };
         Self {
             id: id.to_owned(),
-            origin: format!("{} {} {id}", endpoint.dialect.protocol.name(), endpoint.address()),
+            origin: format!(
+                "{} {} {id}",
+                endpoint.dialect.protocol.name(),
+                endpoint.address()
+            ),
             provider: provider.clone(),
             endpoint,
             server: None,
@@ -57,19 +67,36 @@ impl Model {
 
     /// It is cheap, and worth asking before each step: the window may become known only with the first reply.
     pub fn info(&self) -> ModelInfo {
-        ModelInfo { name: format!("{}/{}", self.provider.name, self.id), window: self.window() }
+        ModelInfo {
+            name: format!("{}/{}", self.provider.name, self.id),
+            window: self.window(),
+        }
     }
 
     /// For pricing an estimate. It may have to wait for the catalog, so ask only once the model is answering.
     pub fn rates(&self) -> Option<Rates> {
         const SAMPLE: u64 = 1000;
         let rate = |tokens| Some(self.usage(tokens).cost? / SAMPLE as f64);
-        let input = rate(Tokens { input: SAMPLE, ..Tokens::default() })?;
-        Some(Rates { input, output: rate(Tokens { output: SAMPLE, ..Tokens::default() })? })
+        let input = rate(Tokens {
+            input: SAMPLE,
+            ..Tokens::default()
+        })?;
+        Some(Rates {
+            input,
+            output: rate(Tokens {
+                output: SAMPLE,
+                ..Tokens::default()
+            })?,
+        })
     }
 
     pub(crate) fn window(&self) -> Option<u64> {
-        let known = self.provider.config.context_window.or(self.facts().window).or(self.catalog_window.get().copied());
+        let known = self
+            .provider
+            .config
+            .context_window
+            .or(self.facts().window)
+            .or(self.catalog_window.get().copied());
         known.or_else(|| price::family_window(self.provider.catalog()?, &self.id))
     }
 
@@ -78,7 +105,11 @@ impl Model {
     }
 
     pub(crate) fn takes_images(&self) -> bool {
-        self.provider.config.images.or(self.facts().images).unwrap_or(true)
+        self.provider
+            .config
+            .images
+            .or(self.facts().images)
+            .unwrap_or(true)
     }
 
     /// Asks once more for what could not be learnt before the server had answered a request.
@@ -90,8 +121,8 @@ impl Model {
 
     /// Asks again for a window that changes when the user's server loads the model anew.
     pub(crate) async fn refresh(&self, progress: &(dyn Fn(String) + Sync)) {
-        let may_change =
-            self.facts().may_change || matches!(self.endpoint.dialect.probe, Probe::Ollama | Probe::LmStudio);
+        let may_change = self.facts().may_change
+            || matches!(self.endpoint.dialect.probe, Probe::Ollama | Probe::LmStudio);
         if may_change && self.server.is_none() && self.provider.config.context_window.is_none() {
             let is_known = self.ask(progress).await;
             self.ask_again.store(!is_known, Ordering::Relaxed);
@@ -111,10 +142,21 @@ impl Model {
     /// The user's prices count first, then the provider's own figure, then the catalog.
     pub(crate) fn usage(&self, tokens: Tokens) -> Usage {
         let tokens = tokens.consistent();
-        let cost = (self.provider.config.prices.map(|prices| price::at_prices(prices, tokens)))
-            .or(tokens.cost.filter(|cost| self.endpoint.dialect.reports_cost && *cost >= 0.0))
-            .or_else(|| price::catalog_cost(self.provider.catalog()?, &self.id, tokens));
-        Usage { input: tokens.input, cached: tokens.cache_read, output: tokens.output, cost }
+        let cost = (self
+            .provider
+            .config
+            .prices
+            .map(|prices| price::at_prices(prices, tokens)))
+        .or(tokens
+            .cost
+            .filter(|cost| self.endpoint.dialect.reports_cost && *cost >= 0.0))
+        .or_else(|| price::catalog_cost(self.provider.catalog()?, &self.id, tokens));
+        Usage {
+            input: tokens.input,
+            cached: tokens.cache_read,
+            output: tokens.output,
+            cost,
+        }
     }
 }
 

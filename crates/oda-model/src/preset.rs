@@ -26,11 +26,31 @@ const fn hosted(
     catalog: &'static str,
     prefers: &'static [&'static str],
 ) -> Preset {
-    Preset { name, label, dialect: name, addresses, key_variable: Some(key_variable), catalog: Some(catalog), prefers }
+    Preset {
+        name,
+        label,
+        dialect: name,
+        addresses,
+        key_variable: Some(key_variable),
+        catalog: Some(catalog),
+        prefers,
+    }
 }
 
-const fn local(name: &'static str, label: &'static str, addresses: &'static [&'static str]) -> Preset {
-    Preset { name, label, dialect: name, addresses, key_variable: None, catalog: None, prefers: OPEN_MODELS }
+const fn local(
+    name: &'static str,
+    label: &'static str,
+    addresses: &'static [&'static str],
+) -> Preset {
+    Preset {
+        name,
+        label,
+        dialect: name,
+        addresses,
+        key_variable: None,
+        catalog: None,
+        prefers: OPEN_MODELS,
+    }
 }
 
 const OPEN_MODELS: &[&str] = &["coder", "gpt-oss", "qwen", "devstral", "glm"];
@@ -72,14 +92,26 @@ const NOT_FOR_CHAT: [&str; 15] = [
 
 /// The ids that can hold a chat, with the best default first: the newest of the first preferred kind.
 pub(crate) fn rank(mut ids: Vec<String>, prefers: &[&str]) -> Vec<String> {
-    ids.retain(|id| !NOT_FOR_CHAT.iter().any(|word| id.to_ascii_lowercase().contains(word)));
+    ids.retain(|id| {
+        !NOT_FOR_CHAT
+            .iter()
+            .any(|word| id.to_ascii_lowercase().contains(word))
+    });
     ids.sort_by_cached_key(|id| {
         let id = id.to_ascii_lowercase();
         let kind = prefers.iter().position(|part| id.contains(part));
         // Longer numbers are dates or sizes, and a longer id is a variant of a shorter one.
-        let numbers = id.split(|c: char| !c.is_ascii_digit()).filter(|digits| (1..=2).contains(&digits.len()));
-        let version: Vec<u8> = numbers.filter_map(|digits| digits.parse().ok()).take(2).collect();
-        (kind.unwrap_or(usize::MAX), kind.map(|_| (std::cmp::Reverse(version), id.len())))
+        let numbers = id
+            .split(|c: char| !c.is_ascii_digit())
+            .filter(|digits| (1..=2).contains(&digits.len()));
+        let version: Vec<u8> = numbers
+            .filter_map(|digits| digits.parse().ok())
+            .take(2)
+            .collect();
+        (
+            kind.unwrap_or(usize::MAX),
+            kind.map(|_| (std::cmp::Reverse(version), id.len())),
+        )
     });
     ids
 }

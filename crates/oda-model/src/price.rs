@@ -28,7 +28,11 @@ impl Tokens {
     /// Holds the parts to their whole, whatever was reported.
     pub fn consistent(self) -> Self {
         let cache_read = self.cache_read.min(self.input);
-        Self { cache_read, cache_write: self.cache_write.min(self.input - cache_read), ..self }
+        Self {
+            cache_read,
+            cache_write: self.cache_write.min(self.input - cache_read),
+            ..self
+        }
     }
 }
 
@@ -37,10 +41,17 @@ pub(crate) fn at_prices(prices: Prices, tokens: Tokens) -> f64 {
     let parts = [
         (fresh, prices.input),
         (tokens.cache_read, prices.cache_read.unwrap_or(prices.input)),
-        (tokens.cache_write, prices.cache_write.unwrap_or(prices.input)),
+        (
+            tokens.cache_write,
+            prices.cache_write.unwrap_or(prices.input),
+        ),
         (tokens.output, prices.output),
     ];
-    parts.iter().map(|(count, price)| *count as f64 * price).sum::<f64>() / 1e6
+    parts
+        .iter()
+        .map(|(count, price)| *count as f64 * price)
+        .sum::<f64>()
+        / 1e6
 }
 
 fn look_up(provider: &str, model: &str, tokens: Tokens) -> Option<PriceCalculation> {
@@ -59,12 +70,20 @@ pub(crate) fn catalog_cost(provider: &str, model: &str, tokens: Tokens) -> Optio
 
 pub(crate) fn catalog_window(provider: &str, model: &str) -> Option<u64> {
     let found = look_up(provider, model, Tokens::default())?;
-    let provider = Calculator::bundled().providers().find(|provider| provider.id() == found.provider_id)?;
-    provider.models().find(|model| model.id() == found.model_id)?.context_window()
+    let provider = Calculator::bundled()
+        .providers()
+        .find(|provider| provider.id() == found.provider_id)?;
+    provider
+        .models()
+        .find(|model| model.id() == found.model_id)?
+        .context_window()
 }
 
 pub(crate) fn family_window(provider: &str, model: &str) -> Option<u64> {
-    FAMILY_WINDOWS.iter().find(|(of, start, _)| *of == provider && model.starts_with(start)).map(|(.., window)| *window)
+    FAMILY_WINDOWS
+        .iter()
+        .find(|(of, start, _)| *of == provider && model.starts_with(start))
+        .map(|(.., window)| *window)
 }
 
 #[cfg(test)]
@@ -74,7 +93,11 @@ mod tests {
     #[test]
     fn a_familys_window_is_the_one_that_the_catalog_gives_each_of_its_models() {
         for (provider, start, window) in FAMILY_WINDOWS {
-            let models = Calculator::bundled().providers().find(|found| found.id() == provider).unwrap().models();
+            let models = Calculator::bundled()
+                .providers()
+                .find(|found| found.id() == provider)
+                .unwrap()
+                .models();
             let family = models.filter(|model| model.id().starts_with(start));
             let mut windows: Vec<u64> = family.filter_map(|model| model.context_window()).collect();
             windows.dedup();

@@ -27,7 +27,11 @@ pub(crate) struct Facts {
 }
 
 fn patience(endpoint: &Endpoint) -> Duration {
-    if is_loopback(&endpoint.base) { LOCAL_PATIENCE } else { REMOTE_PATIENCE }
+    if is_loopback(&endpoint.base) {
+        LOCAL_PATIENCE
+    } else {
+        REMOTE_PATIENCE
+    }
 }
 
 async fn get(endpoint: &Endpoint, url: reqwest::Url) -> Result<Value, Fault> {
@@ -50,17 +54,31 @@ async fn entries(endpoint: &Endpoint) -> Result<Vec<Value>, Fault> {
 
 /// Gemini lists its ids under `models/`, and takes them without.
 fn id_of(entry: &Value) -> Option<&str> {
-    entry["id"].as_str().map(|id| id.strip_prefix("models/").filter(|id| id.starts_with("gem")).unwrap_or(id))
+    entry["id"].as_str().map(|id| {
+        id.strip_prefix("models/")
+            .filter(|id| id.starts_with("gem"))
+            .unwrap_or(id)
+    })
 }
 
 pub(crate) async fn model_ids(endpoint: &Endpoint) -> Result<Vec<String>, Fault> {
     let entries = entries(endpoint).await?;
-    let usable = entries.iter().filter(|entry| entry["lifecycle"] != "retired").filter_map(id_of);
-    Ok(usable.filter(|id| !id.is_empty() && !id.contains(char::is_control)).map(str::to_owned).collect())
+    let usable = entries
+        .iter()
+        .filter(|entry| entry["lifecycle"] != "retired")
+        .filter_map(id_of);
+    Ok(usable
+        .filter(|id| !id.is_empty() && !id.contains(char::is_control))
+        .map(str::to_owned)
+        .collect())
 }
 
 /// A server that does not answer leaves everything unknown: the first request will say what is wrong.
-pub(crate) async fn facts(endpoint: &Endpoint, id: &str, progress: &(dyn Fn(String) + Sync)) -> Facts {
+pub(crate) async fn facts(
+    endpoint: &Endpoint,
+    id: &str,
+    progress: &(dyn Fn(String) + Sync),
+) -> Facts {
     let found = match endpoint.dialect.probe {
         Probe::None => None,
         Probe::List => listed(endpoint, id, progress).await,
@@ -72,10 +90,16 @@ pub(crate) async fn facts(endpoint: &Endpoint, id: &str, progress: &(dyn Fn(Stri
 }
 
 fn tokens(entry: &Value, paths: &[&str]) -> Option<u64> {
-    paths.iter().find_map(|path| entry.pointer(path)?.as_u64().filter(|tokens| *tokens > 0))
+    paths
+        .iter()
+        .find_map(|path| entry.pointer(path)?.as_u64().filter(|tokens| *tokens > 0))
 }
 
-async fn listed(endpoint: &Endpoint, id: &str, progress: &(dyn Fn(String) + Sync)) -> Option<Facts> {
+async fn listed(
+    endpoint: &Endpoint,
+    id: &str,
+    progress: &(dyn Fn(String) + Sync),
+) -> Option<Facts> {
     let entries = entries(endpoint).await.ok()?;
     // A section of the user's own may point at one of these without naming its dialect.
     match entries.first().and_then(|entry| entry["owned_by"].as_str()) {
@@ -85,19 +109,33 @@ async fn listed(endpoint: &Endpoint, id: &str, progress: &(dyn Fn(String) + Sync
         _ => {}
     }
     let is_dated = |listed: &str| {
-        let date = listed.strip_prefix(id).and_then(|rest| rest.strip_prefix('-'));
+        let date = listed
+            .strip_prefix(id)
+            .and_then(|rest| rest.strip_prefix('-'));
         date.is_some_and(|date| date.len() == 8 && date.bytes().all(|byte| byte.is_ascii_digit()))
     };
     let exact = entries.iter().find(|entry| id_of(entry) == Some(id));
-    let entry = exact.or_else(|| entries.iter().find(|entry| id_of(entry).is_some_and(is_dated)))?;
-    let windows = ["/max_input_tokens", "/context_length", "/max_context_length", "/context_window", "/max_model_len"];
+    let entry = exact.or_else(|| {
+        entries
+            .iter()
+            .find(|entry| id_of(entry).is_some_and(is_dated))
+    })?;
+    let windows = [
+        "/max_input_tokens",
+        "/context_length",
+        "/max_context_length",
+        "/context_window",
+        "/max_model_len",
+    ];
     let capabilities = &entry["capabilities"];
     let modalities = entry["architecture"]["input_modalities"].as_array();
     Some(Facts {
         window: tokens(entry, &windows),
         max_output: tokens(entry, &["/max_tokens"]),
-        images: (capabilities["image_input"]["supported"].as_bool().or(capabilities["vision"].as_bool()))
-            .or(modalities.map(|kinds| kinds.iter().any(|kind| kind == "image"))),
+        images: (capabilities["image_input"]["supported"]
+            .as_bool()
+            .or(capabilities["vision"].as_bool()))
+        .or(modalities.map(|kinds| kinds.iter().any(|kind| kind == "image"))),
         capabilities: capabilities.clone(),
         may_change: false,
     })
@@ -108,39 +146,78 @@ async fn llama_cpp(endpoint: &Endpoint, id: &str) -> Option<Facts> {
     url.query_pairs_mut().append_pair("model", id);
     let props = get(endpoint, url).await.ok()?;
     let window = tokens(&props, &["/default_generation_settings/n_ctx"]);
-    Some(Facts { window, images: props["modalities"]["vision"].as_bool(), may_change: true, ..Facts::default() })
+    Some(Facts {
+        window,
+        images: props["modalities"]["vision"].as_bool(),
+        may_change: true,
+        ..Facts::default()
+    })
 }
 
 async fn gemini(endpoint: &Endpoint, id: &str) -> Option<Facts> {
     let mut native = endpoint.clone();
     native.dialect.key_header = ("x-goog-api-key", "");
-    let model = get(&native, native.beside("/openai", &format!("/models/{id}"))).await.ok()?;
-    Some(Facts { window: tokens(&model, &["/inputTokenLimit"]), ..Facts::default() })
+    let model = get(&native, native.beside("/openai", &format!("/models/{id}")))
+        .await
+        .ok()?;
+    Some(Facts {
+        window: tokens(&model, &["/inputTokenLimit"]),
+        ..Facts::default()
+    })
 }
 
 async fn lm_studio(endpoint: &Endpoint, id: &str) -> Option<Facts> {
-    let list = get(endpoint, endpoint.beside("/v1", "/api/v1/models")).await.ok()?;
-    let model = list["models"].as_array()?.iter().find(|model| model["key"] == id)?;
+    let list = get(endpoint, endpoint.beside("/v1", "/api/v1/models"))
+        .await
+        .ok()?;
+    let model = list["models"]
+        .as_array()?
+        .iter()
+        .find(|model| model["key"] == id)?;
     let window = tokens(model, &["/loaded_instances/0/config/context_length"]);
-    Some(Facts { window, images: model["capabilities"]["vision"].as_bool(), may_change: true, ..Facts::default() })
+    Some(Facts {
+        window,
+        images: model["capabilities"]["vision"].as_bool(),
+        may_change: true,
+        ..Facts::default()
+    })
 }
 
 /// Ollama drops old messages in silence, and tells its real window only of a model that is loaded.
-async fn ollama(endpoint: &Endpoint, id: &str, progress: &(dyn Fn(String) + Sync)) -> Option<Facts> {
+async fn ollama(
+    endpoint: &Endpoint,
+    id: &str,
+    progress: &(dyn Fn(String) + Sync),
+) -> Option<Facts> {
     let window = |loaded: Value| {
-        let is_ours = |model: &&Value| model["name"] == id || model["name"] == format!("{id}:latest");
-        tokens(loaded["models"].as_array()?.iter().find(is_ours)?, &["/context_length"])
+        let is_ours =
+            |model: &&Value| model["name"] == id || model["name"] == format!("{id}:latest");
+        tokens(
+            loaded["models"].as_array()?.iter().find(is_ours)?,
+            &["/context_length"],
+        )
     };
     let loaded = endpoint.beside("/v1", "/api/ps");
     let mut found = window(get(endpoint, loaded.clone()).await.ok()?);
     if found.is_none() {
         progress(format!("Loading {id}"));
         let load = endpoint.request(Method::POST, endpoint.beside("/v1", "/api/generate"));
-        document(load.json(&json!({"model": id, "stream": false})), LOAD_PATIENCE).await.ok()?;
+        document(
+            load.json(&json!({"model": id, "stream": false})),
+            LOAD_PATIENCE,
+        )
+        .await
+        .ok()?;
         found = window(get(endpoint, loaded).await.ok()?);
     }
     if let Some(tokens @ ..16_000) = found {
-        progress(format!("Ollama gives {id} only {tokens} tokens of context; set OLLAMA_CONTEXT_LENGTH=64000 for it"));
+        progress(format!(
+            "Ollama gives {id} only {tokens} tokens of context; set OLLAMA_CONTEXT_LENGTH=64000 for it"
+        ));
     }
-    Some(Facts { window: found, may_change: true, ..Facts::default() })
+    Some(Facts {
+        window: found,
+        may_change: true,
+        ..Facts::default()
+    })
 }

@@ -38,23 +38,43 @@ impl Provider {
         environment: &Environment,
     ) -> Result<Self, Refusal> {
         let name = provider_name(name)?;
-        let invalid = |cause: String| Refusal::new(Code::ConfigInvalid, format!("[providers.{name}]: {cause}"));
+        let invalid = |cause: String| {
+            Refusal::new(Code::ConfigInvalid, format!("[providers.{name}]: {cause}"))
+        };
         let (configured, config) = (section.is_some(), section.unwrap_or_default());
         check_values(&name, &config).map_err(|cause| invalid(cause.to_owned()))?;
-        let moved = environment.variable("OLLAMA_HOST").filter(|_| name == "ollama").and_then(ollama_address);
-        let addresses: Vec<&str> = match (&config.base_url, environment.addresses.get(&name), preset) {
-            (Some(url), ..) => vec![url],
-            (None, Some(urls), _) => urls.iter().map(String::as_str).collect(),
-            (None, None, _) if moved.is_some() => moved.as_deref().into_iter().collect(),
-            (None, None, Some(preset)) if environment.system => preset.addresses.to_vec(),
-            (None, None, Some(_)) => Vec::new(),
-            (None, None, None) => return Err(invalid(r#"add a base_url, such as "http://127.0.0.1:8080/v1""#.into())),
-        };
-        let key_variable = config.api_key_env.as_deref().map(str::trim).or(preset.and_then(|row| row.key_variable));
+        let moved = environment
+            .variable("OLLAMA_HOST")
+            .filter(|_| name == "ollama")
+            .and_then(ollama_address);
+        let addresses: Vec<&str> =
+            match (&config.base_url, environment.addresses.get(&name), preset) {
+                (Some(url), ..) => vec![url],
+                (None, Some(urls), _) => urls.iter().map(String::as_str).collect(),
+                (None, None, _) if moved.is_some() => moved.as_deref().into_iter().collect(),
+                (None, None, Some(preset)) if environment.system => preset.addresses.to_vec(),
+                (None, None, Some(_)) => Vec::new(),
+                (None, None, None) => {
+                    return Err(invalid(
+                        r#"add a base_url, such as "http://127.0.0.1:8080/v1""#.into(),
+                    ));
+                }
+            };
+        let key_variable = config
+            .api_key_env
+            .as_deref()
+            .map(str::trim)
+            .or(preset.and_then(|row| row.key_variable));
         Ok(Self {
-            addresses: addresses.into_iter().map(base_url).collect::<Result<_, _>>().map_err(invalid)?,
+            addresses: addresses
+                .into_iter()
+                .map(base_url)
+                .collect::<Result<_, _>>()
+                .map_err(invalid)?,
             dialect: dialect(preset, &config).map_err(invalid)?,
-            key_variable: key_variable.filter(|variable| !variable.is_empty()).map(str::to_owned),
+            key_variable: key_variable
+                .filter(|variable| !variable.is_empty())
+                .map(str::to_owned),
             idle: Duration::from_secs_f64(config.idle_timeout.unwrap_or(IDLE_SECONDS)),
             name,
             preset,
@@ -79,38 +99,66 @@ impl Provider {
 /// Letter case and stray spaces make no difference to a provider's name.
 pub(crate) fn provider_name(text: &str) -> Result<String, Refusal> {
     let name = text.trim().to_ascii_lowercase();
-    if (1..=64).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
+    if (1..=64).contains(&name.len())
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
     {
         return Ok(name);
     }
-    let message = format!("{:?} is not a provider's name: use 1 to 64 letters, digits, _, - or .", shorten(text, 80));
+    let message = format!(
+        "{:?} is not a provider's name: use 1 to 64 letters, digits, _, - or .",
+        shorten(text, 80)
+    );
     Err(Refusal::new(Code::ConfigInvalid, message))
 }
 
 fn check_values(name: &str, config: &ProviderConfig) -> Result<(), &'static str> {
-    let is_word = |word: &str| word.len() <= MAX_WORD_BYTES && word.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    let is_word = |word: &str| {
+        word.len() <= MAX_WORD_BYTES && word.bytes().all(|byte| byte.is_ascii_alphanumeric())
+    };
     let is_variable = |text: &str| text.trim().split('_').all(is_word);
-    let prices = config.prices.iter().flat_map(|p| [Some(p.input), Some(p.output), p.cache_read, p.cache_write]);
+    let prices = config
+        .prices
+        .iter()
+        .flat_map(|p| [Some(p.input), Some(p.output), p.cache_read, p.cache_write]);
     let rules = [
         // The value is not repeated, since the usual mistake is to paste the key here.
         (
             config.api_key_env.as_deref().is_none_or(is_variable),
             "api_key_env must be the name of a variable, such as \"MY_KEY\", and not the key; `oda setup` saves a key",
         ),
-        (config.context_window != Some(0), "context_window must be a number of tokens above 0"),
-        (config.max_output_tokens.is_none_or(|tokens| tokens >= 16), "max_output_tokens must be at least 16"),
         (
-            config.idle_timeout.is_none_or(|seconds| seconds > 0.0 && seconds <= MAX_IDLE_SECONDS),
+            config.context_window != Some(0),
+            "context_window must be a number of tokens above 0",
+        ),
+        (
+            config.max_output_tokens.is_none_or(|tokens| tokens >= 16),
+            "max_output_tokens must be at least 16",
+        ),
+        (
+            config
+                .idle_timeout
+                .is_none_or(|seconds| seconds > 0.0 && seconds <= MAX_IDLE_SECONDS),
             "idle_timeout must be a number of seconds above 0 and at most 86400",
         ),
-        (prices.flatten().all(|price| (0.0..=1e6).contains(&price)), "prices must be from 0 to 1000000 dollars"),
-        (name == GGUF || config.server_args.is_none(), "server_args belongs in [providers.gguf]"),
+        (
+            prices.flatten().all(|price| (0.0..=1e6).contains(&price)),
+            "prices must be from 0 to 1000000 dollars",
+        ),
+        (
+            name == GGUF || config.server_args.is_none(),
+            "server_args belongs in [providers.gguf]",
+        ),
         (
             name != GGUF || (config.base_url.is_none() && config.api_key_env.is_none()),
             "Oda starts this server itself, so it takes no base_url or api_key_env; use [providers.llamacpp] for yours",
         ),
     ];
-    rules.into_iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, cause)| Err(cause))
+    rules
+        .into_iter()
+        .find(|(holds, _)| !holds)
+        .map_or(Ok(()), |(_, cause)| Err(cause))
 }
 
 fn dialect(preset: Option<&Preset>, config: &ProviderConfig) -> Result<Dialect, String> {
@@ -119,17 +167,27 @@ fn dialect(preset: Option<&Preset>, config: &ProviderConfig) -> Result<Dialect, 
         return Ok(of_preset.unwrap_or(Dialect::plain(config.protocol.unwrap_or(Protocol::Chat))));
     };
     Dialect::find(name.trim(), config.protocol).ok_or_else(|| {
-        let rows = DIALECTS.iter().filter(|row| config.protocol.is_none_or(|protocol| protocol == row.protocol));
+        let rows = DIALECTS.iter().filter(|row| {
+            config
+                .protocol
+                .is_none_or(|protocol| protocol == row.protocol)
+        });
         let mut names: Vec<&str> = rows.map(|row| row.name).collect();
         names.dedup();
-        format!("{:?} is not a dialect of this protocol; use one of {}", shorten(name, 80), names.join(", "))
+        format!(
+            "{:?} is not a dialect of this protocol; use one of {}",
+            shorten(name, 80),
+            names.join(", ")
+        )
     })
 }
 
 /// Ollama's own variable holds a host, perhaps with a scheme and a port. It may be the address that the server binds.
 fn ollama_address(host: &str) -> Option<String> {
     let host = host.trim_end_matches('/');
-    let has_port = host.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+    let has_port = host
+        .rsplit_once(':')
+        .is_some_and(|(_, port)| port.parse::<u16>().is_ok());
     let origin = match (host.contains("://"), has_port) {
         (true, _) => host.to_owned(),
         (false, true) => format!("http://{host}"),
@@ -141,13 +199,19 @@ fn ollama_address(host: &str) -> Option<String> {
 
 /// Reads a base URL as people paste it: with a closing slash, or with the path of a request.
 pub(crate) fn base_url(text: &str) -> Result<Url, String> {
-    let parsed = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let parsed = Url::parse(text.trim())
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"));
     let mut url = parsed.ok_or("base_url must be a URL that starts with http:// or https://")?;
     if !url.username().is_empty() || url.password().is_some() {
         return Err("base_url must not hold a name or a password; put the key in the variable of api_key_env".into());
     }
     let path = url.path().trim_end_matches('/');
-    let path = Protocol::ALL.iter().find_map(|protocol| path.strip_suffix(protocol.path())).unwrap_or(path).to_owned();
+    let path = Protocol::ALL
+        .iter()
+        .find_map(|protocol| path.strip_suffix(protocol.path()))
+        .unwrap_or(path)
+        .to_owned();
     url.set_path(&path);
     url.set_fragment(None);
     Ok(url)

@@ -39,7 +39,10 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Providers {
     /// Checks the sections. It touches neither the network nor the disk.
-    pub fn new(sections: BTreeMap<String, ProviderConfig>, data_dir: PathBuf) -> Result<Self, Refusal> {
+    pub fn new(
+        sections: BTreeMap<String, ProviderConfig>,
+        data_dir: PathBuf,
+    ) -> Result<Self, Refusal> {
         Self::with_environment(sections, data_dir, Environment::of_process())
     }
 
@@ -51,13 +54,20 @@ impl Providers {
         let mut named = BTreeMap::new();
         for (name, section) in sections {
             if named.insert(provider_name(&name)?, section).is_some() {
-                let message = format!("[providers.{name}] is there twice, in different letter case; keep one");
+                let message = format!(
+                    "[providers.{name}] is there twice, in different letter case; keep one"
+                );
                 return Err(Refusal::new(Code::ConfigInvalid, message));
             }
         }
         let mut all = Vec::new();
         for preset in PRESETS {
-            all.push(Provider::new(preset.name, Some(preset), named.remove(preset.name), &environment)?);
+            all.push(Provider::new(
+                preset.name,
+                Some(preset),
+                named.remove(preset.name),
+                &environment,
+            )?);
         }
         for (name, section) in named {
             all.push(Provider::new(&name, None, Some(section), &environment)?);
@@ -76,21 +86,45 @@ impl Providers {
 
     /// Every variable that may hold a key, the presets' too.
     pub fn key_variables(&self) -> Vec<String> {
-        let usual = PRESETS.iter().filter_map(|preset| preset.key_variable).chain(["HF_TOKEN"]);
-        let named = self.all.iter().filter_map(|provider| provider.key_variable.as_deref());
-        usual.chain(named).collect::<BTreeSet<_>>().into_iter().map(str::to_owned).collect()
+        let usual = PRESETS
+            .iter()
+            .filter_map(|preset| preset.key_variable)
+            .chain(["HF_TOKEN"]);
+        let named = self
+            .all
+            .iter()
+            .filter_map(|provider| provider.key_variable.as_deref());
+        usual
+            .chain(named)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .map(str::to_owned)
+            .collect()
     }
 
     /// The keys in the environment and the key file, and those that were already fetched from the keychain.
     pub fn secrets(&self) -> Vec<String> {
         let variables = self.key_variables();
-        let set = variables.iter().filter_map(|name| self.environment.variable(name)).map(str::to_owned);
-        let saved = self.key_file.read().unwrap_or_default().into_values().filter_map(|saved| match saved {
-            Saved::Key(key) => Some(key),
-            Saved::Keychain => None,
-        });
-        let all = set.chain(saved).chain(locked(&self.unlocked).clone().into_values());
-        all.map(|key| keys::clean(&key, "").unwrap_or(key)).collect::<BTreeSet<_>>().into_iter().collect()
+        let set = variables
+            .iter()
+            .filter_map(|name| self.environment.variable(name))
+            .map(str::to_owned);
+        let saved = self
+            .key_file
+            .read()
+            .unwrap_or_default()
+            .into_values()
+            .filter_map(|saved| match saved {
+                Saved::Key(key) => Some(key),
+                Saved::Keychain => None,
+            });
+        let all = set
+            .chain(saved)
+            .chain(locked(&self.unlocked).clone().into_values());
+        all.map(|key| keys::clean(&key, "").unwrap_or(key))
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
     }
 
     /// Refuses, without the network, a malformed name, an unknown provider or a missing key.
@@ -107,7 +141,8 @@ impl Providers {
     /// Whether a request to this model has a known cost. It may take a moment to parse the catalog.
     pub fn is_priced(&self, name: &str) -> bool {
         self.parse(name).is_ok_and(|(provider, id)| {
-            let in_catalog = |catalog| price::catalog_cost(catalog, id, Tokens::default()).is_some();
+            let in_catalog =
+                |catalog| price::catalog_cost(catalog, id, Tokens::default()).is_some();
             provider.config.prices.is_some()
                 || provider.dialect.reports_cost
                 || provider.catalog().is_some_and(in_catalog)
@@ -116,7 +151,11 @@ impl Providers {
 
     /// The model named `provider/model`, or with None the first that can be found. Call it at each turn's start:
     /// later calls cost no more than asking a server that loads models for its present window.
-    pub async fn model(&self, name: Option<&str>, progress: &(dyn Fn(String) + Sync)) -> Result<Arc<Model>, Refusal> {
+    pub async fn model(
+        &self,
+        name: Option<&str>,
+        progress: &(dyn Fn(String) + Sync),
+    ) -> Result<Arc<Model>, Refusal> {
         if let Some(name) = name {
             let (provider, id) = self.parse(name)?;
             return self.named(provider, id, progress).await;
@@ -133,16 +172,26 @@ impl Providers {
 
     /// Saves a key in the system's keychain, else in a private file, and returns where, in words. It blocks.
     pub fn save_key(&self, provider: &str, key: &str) -> Result<String, Refusal> {
-        let (name, key) = (provider_name(provider)?, keys::clean(key, "what was given")?);
+        let (name, key) = (
+            provider_name(provider)?,
+            keys::clean(key, "what was given")?,
+        );
         let place = self.key_file.save(&self.environment, &name, &key)?;
         locked(&self.unlocked).insert(name.clone(), key);
         locked(&self.models).retain(|(provider, _), _| *provider != name);
         *locked(&self.found) = None;
-        let variable = self.provider(&name).ok().and_then(|provider| provider.key_variable.as_ref());
-        Ok(match variable.filter(|variable| self.environment.variable(variable).is_some()) {
-            Some(variable) => format!("{place} (but {variable} is used for as long as it is set)"),
-            None => place,
-        })
+        let variable = self
+            .provider(&name)
+            .ok()
+            .and_then(|provider| provider.key_variable.as_ref());
+        Ok(
+            match variable.filter(|variable| self.environment.variable(variable).is_some()) {
+                Some(variable) => {
+                    format!("{place} (but {variable} is used for as long as it is set)")
+                }
+                None => place,
+            },
+        )
     }
 
     pub(crate) async fn named(
@@ -151,7 +200,11 @@ impl Providers {
         id: &str,
         progress: &(dyn Fn(String) + Sync),
     ) -> Result<Arc<Model>, Refusal> {
-        let cell = Arc::clone(locked(&self.models).entry((provider.name.clone(), id.to_owned())).or_default());
+        let cell = Arc::clone(
+            locked(&self.models)
+                .entry((provider.name.clone(), id.to_owned()))
+                .or_default(),
+        );
         if let Some(model) = cell.get().cloned() {
             model.refresh(progress).await;
             return Ok(model);
@@ -168,27 +221,44 @@ impl Providers {
 
     /// Makes room in memory for another model.
     pub(crate) fn end_unused_servers(&self) {
-        let is_unused = |model: &Arc<Model>| model.server.is_some() && Arc::strong_count(model) == 1;
+        let is_unused =
+            |model: &Arc<Model>| model.server.is_some() && Arc::strong_count(model) == 1;
         locked(&self.models).retain(|_, cell| !cell.get().is_some_and(is_unused));
     }
 
     pub(crate) fn provider(&self, name: &str) -> Result<&Provider, Refusal> {
-        self.all.iter().find(|provider| provider.name.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
-            let names: Vec<&str> = self.all.iter().map(|provider| provider.name.as_str()).collect();
-            let (name, names) = (shorten(name, 80), names.join(", "));
-            let message = format!("there is no provider {name:?}; use one of {names}, or add it with `oda setup`");
-            Refusal::new(Code::ConfigInvalid, message)
-        })
+        self.all
+            .iter()
+            .find(|provider| provider.name.eq_ignore_ascii_case(name.trim()))
+            .ok_or_else(|| {
+                let names: Vec<&str> = self
+                    .all
+                    .iter()
+                    .map(|provider| provider.name.as_str())
+                    .collect();
+                let (name, names) = (shorten(name, 80), names.join(", "));
+                let message = format!(
+                    "there is no provider {name:?}; use one of {names}, or add it with `oda setup`"
+                );
+                Refusal::new(Code::ConfigInvalid, message)
+            })
     }
 
     fn parse<'a>(&self, name: &'a str) -> Result<(&Provider, &'a str), Refusal> {
-        match name.split_once('/').map(|(provider, id)| (provider, id.trim())) {
-            Some((provider, id)) if (1..=1024).contains(&id.len()) && !id.contains(char::is_control) => {
+        match name
+            .split_once('/')
+            .map(|(provider, id)| (provider, id.trim()))
+        {
+            Some((provider, id))
+                if (1..=1024).contains(&id.len()) && !id.contains(char::is_control) =>
+            {
                 Ok((self.provider(provider)?, id))
             }
             _ => {
                 let name = shorten(name, 80);
-                let message = format!("{name:?} is not a model's name: write provider/model, as `oda models` does");
+                let message = format!(
+                    "{name:?} is not a model's name: write provider/model, as `oda models` does"
+                );
                 Err(Refusal::new(Code::ConfigInvalid, message))
             }
         }
@@ -196,7 +266,10 @@ impl Providers {
 
     /// Whether the provider needs a key, and none is set or saved.
     pub(crate) fn lacks_key(&self, provider: &Provider) -> Result<bool, Refusal> {
-        let is_unset = provider.key_variable.as_ref().is_some_and(|name| self.environment.variable(name).is_none());
+        let is_unset = provider
+            .key_variable
+            .as_ref()
+            .is_some_and(|name| self.environment.variable(name).is_none());
         Ok(is_unset && !self.key_file.read()?.contains_key(&provider.name))
     }
 
@@ -205,11 +278,20 @@ impl Providers {
         if let Some(variable) = &provider.key_variable
             && let Some(key) = self.environment.variable(variable)
         {
-            return Ok(Some(Saved::Key(keys::clean(key, &format!("the value of {variable}"))?)));
+            return Ok(Some(Saved::Key(keys::clean(
+                key,
+                &format!("the value of {variable}"),
+            )?)));
         }
-        match (self.key_file.read()?.remove(&provider.name), &provider.key_variable) {
+        match (
+            self.key_file.read()?.remove(&provider.name),
+            &provider.key_variable,
+        ) {
             (None, Some(variable)) => {
-                let message = format!("{} needs a key: set {variable}, or save one with `oda setup`", provider.name);
+                let message = format!(
+                    "{} needs a key: set {variable}, or save one with `oda setup`",
+                    provider.name
+                );
                 Err(Refusal::new(Code::ConfigInvalid, message))
             }
             (saved, _) => Ok(saved),
@@ -229,10 +311,16 @@ impl Providers {
         if let Some(key) = locked(&self.unlocked).get(provider) {
             return Ok(key.clone());
         }
-        let (environment, account) = (Arc::clone(&self.environment), self.key_file.account(provider));
-        let fetched = tokio::task::spawn_blocking(move || keychain::fetch(&environment, &account)).await;
+        let (environment, account) = (
+            Arc::clone(&self.environment),
+            self.key_file.account(provider),
+        );
+        let fetched =
+            tokio::task::spawn_blocking(move || keychain::fetch(&environment, &account)).await;
         let key = fetched.ok().flatten().ok_or_else(|| {
-            let message = format!("the keychain did not give the key for {provider}; unlock it, or run `oda setup`");
+            let message = format!(
+                "the keychain did not give the key for {provider}; unlock it, or run `oda setup`"
+            );
             Refusal::new(Code::ConfigInvalid, message)
         })?;
         locked(&self.unlocked).insert(provider.to_owned(), key.clone());
@@ -240,9 +328,16 @@ impl Providers {
     }
 
     /// The provider's server. Of several usual addresses it is the first that lists models, else the first.
-    pub(crate) async fn reach(&self, provider: &Provider, key: Option<String>) -> Result<Endpoint, Refusal> {
+    pub(crate) async fn reach(
+        &self,
+        provider: &Provider,
+        key: Option<String>,
+    ) -> Result<Endpoint, Refusal> {
         let [first, others @ ..] = provider.addresses.as_slice() else {
-            let message = format!("{0} has no address; give [providers.{0}] a base_url", provider.name);
+            let message = format!(
+                "{0} has no address; give [providers.{0}] a base_url",
+                provider.name
+            );
             return Err(Refusal::new(Code::ConfigInvalid, message));
         };
         if !others.is_empty() {
@@ -256,9 +351,17 @@ impl Providers {
         self.endpoint(provider, first, key)
     }
 
-    pub(crate) fn endpoint(&self, provider: &Provider, base: &Url, key: Option<String>) -> Result<Endpoint, Refusal> {
+    pub(crate) fn endpoint(
+        &self,
+        provider: &Provider,
+        base: &Url,
+        key: Option<String>,
+    ) -> Result<Endpoint, Refusal> {
         let client = self.clients.get(base).map_err(|fault| {
-            let message = format!("{}. Install the system's certificates, or set SSL_CERT_FILE", fault.words);
+            let message = format!(
+                "{}. Install the system's certificates, or set SSL_CERT_FILE",
+                fault.words
+            );
             Refusal::new(Code::ModelFailed, message)
         })?;
         Ok(Endpoint {

@@ -40,12 +40,20 @@ pub struct Choice {
 }
 
 fn filled(field: &Option<String>) -> Option<&str> {
-    field.as_deref().map(str::trim).filter(|text| !text.is_empty())
+    field
+        .as_deref()
+        .map(str::trim)
+        .filter(|text| !text.is_empty())
 }
 
 async fn ranked(provider: &Provider, endpoint: &Endpoint) -> Result<Vec<String>, Refusal> {
-    let ids = probe::model_ids(endpoint).await.map_err(|fault| endpoint.refusal(fault))?;
-    Ok(rank(ids, provider.preset.map_or(&[], |preset| preset.prefers)))
+    let ids = probe::model_ids(endpoint)
+        .await
+        .map_err(|fault| endpoint.refusal(fault))?;
+    Ok(rank(
+        ids,
+        provider.preset.map_or(&[], |preset| preset.prefers),
+    ))
 }
 
 impl Providers {
@@ -76,9 +84,16 @@ impl Providers {
         if provider.name == GGUF {
             return self.gguf_models();
         }
-        let models = ranked(provider, &self.reach(provider, self.key(provider).await?).await?).await?;
+        let models = ranked(
+            provider,
+            &self.reach(provider, self.key(provider).await?).await?,
+        )
+        .await?;
         if models.is_empty() {
-            let message = format!("{} lists no model to chat with; download or load one there", provider.label());
+            let message = format!(
+                "{} lists no model to chat with; download or load one there",
+                provider.label()
+            );
             return Err(Refusal::new(Code::ModelNone, message));
         }
         Ok(models)
@@ -97,14 +112,20 @@ impl Providers {
             }
         }
         let listed = join_all(usual.iter().map(|provider| self.models_of(provider))).await;
-        let running = usual.into_iter().zip(listed).find_map(|(provider, ids)| Some((provider, ids.ok()?.remove(0))));
+        let running = usual
+            .into_iter()
+            .zip(listed)
+            .find_map(|(provider, ids)| Some((provider, ids.ok()?.remove(0))));
         if let Some(found) = running {
             return Ok(found);
         }
         if gguf::program(&self.environment).is_ok() {
             return Ok((self.provider(GGUF)?, gguf::DEFAULT_MODEL.to_owned()));
         }
-        let variables: Vec<&str> = PRESETS.iter().filter_map(|preset| preset.key_variable).collect();
+        let variables: Vec<&str> = PRESETS
+            .iter()
+            .filter_map(|preset| preset.key_variable)
+            .collect();
         let message = format!(
             "no model was found. Any one of these will do:\n\
              - With an account: run `oda setup` and paste a key, or set one of {}.\n\
@@ -123,11 +144,20 @@ impl Providers {
             (known, None) => (known?.clone(), true),
             (known, Some(text)) => {
                 let (known, url) = (known.ok(), base_url(text).map_err(Refusal::invalid)?);
-                let config = known.map(|provider| provider.config.clone()).unwrap_or_default();
-                let section = ProviderConfig { base_url: Some(text.to_owned()), ..config };
+                let config = known
+                    .map(|provider| provider.config.clone())
+                    .unwrap_or_default();
+                let section = ProviderConfig {
+                    base_url: Some(text.to_owned()),
+                    ..config
+                };
                 let preset = known.and_then(|provider| provider.preset);
-                let provider = Provider::new(&choice.provider, preset, Some(section), &self.environment)?;
-                (provider, known.is_some_and(|known| known.addresses.contains(&url)))
+                let provider =
+                    Provider::new(&choice.provider, preset, Some(section), &self.environment)?;
+                (
+                    provider,
+                    known.is_some_and(|known| known.addresses.contains(&url)),
+                )
             }
         };
         if provider.name == GGUF {
@@ -135,7 +165,8 @@ impl Providers {
             if let Some(id) = filled(&choice.model)
                 && let gguf::Source::File(_) = gguf::Source::parse(id, &self.environment)?
             {
-                self.greet(&*self.named(&provider, id, &|_| {}).await?).await?;
+                self.greet(&*self.named(&provider, id, &|_| {}).await?)
+                    .await?;
             }
             return self.gguf_models();
         }
@@ -149,15 +180,21 @@ impl Providers {
         };
         let endpoint = self.reach(&provider, key).await?;
         let listed = ranked(&provider, &endpoint).await;
-        let Some(id) = filled(&choice.model) else { return listed };
-        self.greet(&Model::new(&provider, endpoint, id, &|_| {}).await).await?;
+        let Some(id) = filled(&choice.model) else {
+            return listed;
+        };
+        self.greet(&Model::new(&provider, endpoint, id, &|_| {}).await)
+            .await?;
         // Some servers answer requests but list nothing.
         Ok(listed.unwrap_or_else(|_| vec![id.to_owned()]))
     }
 
     /// A choice with a model gets saved, and from then on the provider's own key would go to the new address.
     fn check_move(&self, provider: &Provider, brings_key: bool) -> Result<(), Refusal> {
-        let is_set = provider.key_variable.as_ref().is_some_and(|name| self.environment.variable(name).is_some());
+        let is_set = provider
+            .key_variable
+            .as_ref()
+            .is_some_and(|name| self.environment.variable(name).is_some());
         if is_set || (!brings_key && !matches!(self.locate_key(provider), Ok(None))) {
             let name = &provider.name;
             return Err(Refusal::invalid(format!(
@@ -169,11 +206,21 @@ impl Providers {
 
     async fn greet(&self, model: &Model) -> Result<(), Refusal> {
         let parameters = json!({"type": "object", "properties": {"text": {"type": "string"}}});
-        let tool = ToolSpec { name: "note".into(), description: "Unused.".into(), parameters, read_only: true };
+        let tool = ToolSpec {
+            name: "note".into(),
+            description: "Unused.".into(),
+            parameters,
+            read_only: true,
+        };
         let text = include_str!("../prompts/try_out.txt").to_owned();
         let request = Request {
-            brief: Arc::new(Brief { system: String::new(), tools: vec![tool] }),
-            messages: vec![Arc::new(Message::User { parts: vec![Part::Text { text }] })],
+            brief: Arc::new(Brief {
+                system: String::new(),
+                tools: vec![tool],
+            }),
+            messages: vec![Arc::new(Message::User {
+                parts: vec![Part::Text { text }],
+            })],
             may_call: true,
         };
         let mut conversation = Conversation::new("try-out".parse()?, self.data_dir.clone());

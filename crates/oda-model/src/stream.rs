@@ -33,9 +33,19 @@ pub(crate) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(decoder: Box<dyn Decoder>, on_delta: &'a mut (dyn FnMut(Channel, &str) + Send)) -> Self {
+    pub fn new(
+        decoder: Box<dyn Decoder>,
+        on_delta: &'a mut (dyn FnMut(Channel, &str) + Send),
+    ) -> Self {
         let events = SseDecoder::with_limit(MAX_EVENT_BYTES);
-        Self { events, decoder, live: Live::new(on_delta), bytes: 0, half_character: None, start: Some(Vec::new()) }
+        Self {
+            events,
+            decoder,
+            live: Live::new(on_delta),
+            bytes: 0,
+            half_character: None,
+            start: Some(Vec::new()),
+        }
     }
 
     pub fn feed(&mut self, mut chunk: Bytes) -> Result<Flow, Fault> {
@@ -47,7 +57,11 @@ impl<'a> Reader<'a> {
             start.extend(chunk.iter().take(MAX_START_BYTES - start.len()));
         }
         while let Some(event) = self.events.next(&mut chunk) {
-            let SseEvent::Message(event) = event.map_err(|_| Fault::too_much("16 MiB in one event"))? else { continue };
+            let SseEvent::Message(event) =
+                event.map_err(|_| Fault::too_much("16 MiB in one event"))?
+            else {
+                continue;
+            };
             self.start = None;
             if self.event(&event.event, event.data.trim())? == Flow::Ended {
                 return Ok(Flow::Ended);
@@ -61,12 +75,18 @@ impl<'a> Reader<'a> {
             return Ok(self.decoder.done());
         }
         let parsed = serde_json::from_str::<Value>(data);
-        let event = match parsed.or_else(|_| serde_json::from_str(&surrogates::join(data, &mut self.half_character))) {
+        let event = match parsed
+            .or_else(|_| serde_json::from_str(&surrogates::join(data, &mut self.half_character)))
+        {
             Ok(event) => event,
             Err(_) if name == "error" => data.into(),
             Err(_) if data.is_empty() || name == "ping" => return Ok(Flow::Open),
             // Skipping it would leave a hole in the text, or in a command.
-            Err(error) => return Err(Fault::passing(format!("a piece of the reply is not JSON: {error}"))),
+            Err(error) => {
+                return Err(Fault::passing(format!(
+                    "a piece of the reply is not JSON: {error}"
+                )));
+            }
         };
         if name == "error" || is_error(&event) {
             return Err(Fault::of_event(&event));
@@ -78,9 +98,10 @@ impl<'a> Reader<'a> {
         let start = self.start.unwrap_or_default();
         if matches!(start.trim_ascii_start().first(), Some(b'{' | b'[' | b'<')) {
             let error = serde_json::from_slice(&start).ok().filter(is_error);
-            return Err(
-                error.map_or_else(|| Fault::wrong_server("the answer is not a stream"), |e| Fault::of_event(&e))
-            );
+            return Err(error.map_or_else(
+                || Fault::wrong_server("the answer is not a stream"),
+                |e| Fault::of_event(&e),
+            ));
         }
         let decoded = self.decoder.finish(&mut self.live)?;
         self.live.end();
@@ -107,12 +128,22 @@ pub(crate) async fn read(
     let mut closing: Option<Instant> = None;
     loop {
         // Once the reply is whole, pings no longer put the end off.
-        closing = reader.decoder.is_whole().then(|| closing.unwrap_or_else(|| Instant::now() + GRACE.min(idle)));
-        match timeout_at(closing.unwrap_or_else(|| Instant::now() + idle), response.chunk()).await {
+        closing = reader
+            .decoder
+            .is_whole()
+            .then(|| closing.unwrap_or_else(|| Instant::now() + GRACE.min(idle)));
+        match timeout_at(
+            closing.unwrap_or_else(|| Instant::now() + idle),
+            response.chunk(),
+        )
+        .await
+        {
             Ok(Ok(Some(chunk))) => {
                 if reader.feed(chunk)? == Flow::Ended {
                     // Only a response that is read to its end gives its connection back, and nobody need wait for it.
-                    tokio::spawn(timeout(GRACE, async move { while let Ok(Some(_)) = response.chunk().await {} }));
+                    tokio::spawn(timeout(GRACE, async move {
+                        while let Ok(Some(_)) = response.chunk().await {}
+                    }));
                     break;
                 }
             }
@@ -126,7 +157,11 @@ pub(crate) async fn read(
 
 /// Reads a stream that arrives cut at these offsets, and also returns what was shown of it.
 #[cfg(any(test, fuzzing))]
-fn read_cut(protocol: crate::Protocol, stream: &[u8], mut cuts: Vec<usize>) -> Result<(Decoded, String), Fault> {
+fn read_cut(
+    protocol: crate::Protocol,
+    stream: &[u8],
+    mut cuts: Vec<usize>,
+) -> Result<(Decoded, String), Fault> {
     cuts.extend([0, stream.len()]);
     cuts.sort_unstable();
     let mut shown = String::new();
@@ -143,7 +178,10 @@ fn read_cut(protocol: crate::Protocol, stream: &[u8], mut cuts: Vec<usize>) -> R
 /// For the fuzzer: no bytes may cause a panic, or read differently when they are cut.
 #[cfg(fuzzing)]
 pub fn fuzz_stream(protocol: crate::Protocol, stream: &[u8], cuts: Vec<usize>) {
-    assert_eq!(read_cut(protocol, stream, cuts), read_cut(protocol, stream, Vec::new()));
+    assert_eq!(
+        read_cut(protocol, stream, cuts),
+        read_cut(protocol, stream, Vec::new())
+    );
 }
 
 #[cfg(test)]
@@ -157,8 +195,14 @@ mod tests {
 
     const STREAMS: &[(Protocol, &str)] = &[
         (Protocol::Chat, include_str!("../tests/fixtures/chat.sse")),
-        (Protocol::Anthropic, include_str!("../tests/fixtures/anthropic.sse")),
-        (Protocol::Responses, include_str!("../tests/fixtures/responses.sse")),
+        (
+            Protocol::Anthropic,
+            include_str!("../tests/fixtures/anthropic.sse"),
+        ),
+        (
+            Protocol::Responses,
+            include_str!("../tests/fixtures/responses.sse"),
+        ),
     ];
 
     /// Replaces the value that `path` leads to, choosing a member or an item at each level.
@@ -169,7 +213,11 @@ mod tests {
             _ => Vec::new(),
         };
         match (path, inner.len()) {
-            ([pick, rest @ ..], count @ 1..) => spoil(inner.into_iter().nth(pick.index(count)).unwrap(), rest, with),
+            ([pick, rest @ ..], count @ 1..) => spoil(
+                inner.into_iter().nth(pick.index(count)).unwrap(),
+                rest,
+                with,
+            ),
             _ => *value = with,
         }
     }

@@ -18,7 +18,8 @@ pub(crate) fn join(json: &str, held: &mut Option<u16>) -> String {
         rest = &rest[6..];
         if half >= 0xDC00 {
             let pair = held.take().into_iter().chain([half]);
-            joined.extend(char::decode_utf16(pair).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)));
+            joined
+                .extend(char::decode_utf16(pair).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)));
         } else if rest.starts_with('"') || matches!(unit(rest), Some(0xDC00..=0xDFFF)) {
             *held = Some(half);
         } else {

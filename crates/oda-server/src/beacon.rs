@@ -32,9 +32,19 @@ impl Drop for Beacon {
 
 /// The port of the longest-running web or desktop app on this data folder.
 pub fn running_port(paths: &Paths) -> Option<u16> {
-    let lit = fs::read_dir(paths.data.join(FOLDER)).ok()?.flatten().filter_map(|entry| {
-        let is_lit = matches!(File::open(entry.path()).ok()?.try_lock_shared(), Err(TryLockError::WouldBlock));
-        Some((entry.metadata().ok()?.modified().ok()?, entry.file_name().to_str()?.parse().ok()?)).filter(|_| is_lit)
-    });
+    let lit = fs::read_dir(paths.data.join(FOLDER))
+        .ok()?
+        .flatten()
+        .filter_map(|entry| {
+            let is_lit = matches!(
+                File::open(entry.path()).ok()?.try_lock_shared(),
+                Err(TryLockError::WouldBlock)
+            );
+            Some((
+                entry.metadata().ok()?.modified().ok()?,
+                entry.file_name().to_str()?.parse().ok()?,
+            ))
+            .filter(|_| is_lit)
+        });
     lit.min().map(|(_, port)| port)
 }

@@ -44,6 +44,8 @@ impl IntoResponse for ApiError {
 }
 
 pub(crate) async fn wrong_method() -> impl IntoResponse {
-    let error = Refusal::invalid("this route does not take that method; /api/openapi.json lists what it takes");
+    let error = Refusal::invalid(
+        "this route does not take that method; /api/openapi.json lists what it takes",
+    );
     (StatusCode::METHOD_NOT_ALLOWED, ApiError::from(error))
 }

@@ -27,13 +27,23 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, state: &S) -> Answer<Self> {
-        let bytes = Bytes::from_request(request, state).await.map_err(|rejection| match rejection.status() {
-            StatusCode::PAYLOAD_TOO_LARGE => too_large().into(),
-            _ => invalid(rejection.body_text()),
-        })?;
-        let json = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes).trim_ascii();
+        let bytes =
+            Bytes::from_request(request, state)
+                .await
+                .map_err(|rejection| match rejection.status() {
+                    StatusCode::PAYLOAD_TOO_LARGE => too_large().into(),
+                    _ => invalid(rejection.body_text()),
+                })?;
+        let json = bytes
+            .strip_prefix(b"\xef\xbb\xbf")
+            .unwrap_or(&bytes)
+            .trim_ascii();
         let body = serde_json::from_slice(if json.is_empty() { b"{}" } else { json });
-        body.map(Self).map_err(|error| invalid(format!("the body is not the JSON that this route takes: {error}")))
+        body.map(Self).map_err(|error| {
+            invalid(format!(
+                "the body is not the JSON that this route takes: {error}"
+            ))
+        })
     }
 }
 
@@ -56,7 +66,8 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T>
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Answer<Self> {
         let path = axum::extract::Path::from_request_parts(parts, state).await;
-        path.map(|path| Self(path.0)).map_err(|rejection| invalid(rejection.body_text()))
+        path.map(|path| Self(path.0))
+            .map_err(|rejection| invalid(rejection.body_text()))
     }
 }
 

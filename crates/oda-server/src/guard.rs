@@ -19,8 +19,10 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self' 'u
                       frame-ancestors 'none'";
 
 pub(crate) fn too_large() -> Refusal {
-    let message =
-        format!("a request holds at most {} MiB; send large files one message at a time", MAX_BODY_BYTES >> 20);
+    let message = format!(
+        "a request holds at most {} MiB; send large files one message at a time",
+        MAX_BODY_BYTES >> 20
+    );
     Refusal::new(Code::RequestTooLarge, message)
 }
 
@@ -38,32 +40,55 @@ pub(crate) async fn guard(State(app): State<Arc<App>>, request: Request, next: N
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::REFERRER_POLICY, "no-referrer"),
         (header::CACHE_CONTROL, "no-store"),
-        (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
+        (
+            HeaderName::from_static("cross-origin-resource-policy"),
+            "same-origin",
+        ),
     ] {
-        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+        response
+            .headers_mut()
+            .entry(name)
+            .or_insert(HeaderValue::from_static(value));
     }
     response
 }
 
 fn check(app: &App, request: &Request) -> Result<(), Refusal> {
-    let values = |name| request.headers().get_all(name).iter().map(HeaderValue::as_bytes);
+    let values = |name| {
+        request
+            .headers()
+            .get_all(name)
+            .iter()
+            .map(HeaderValue::as_bytes)
+    };
     let own_host = values(header::HOST).eq([app.authority.as_bytes()]);
     if !own_host
-        || values(header::ORIGIN).any(|origin| origin.strip_prefix(b"http://") != Some(app.authority.as_bytes()))
+        || values(header::ORIGIN)
+            .any(|origin| origin.strip_prefix(b"http://") != Some(app.authority.as_bytes()))
     {
         return Err(Refusal::new(
             Code::RequestForbidden,
             format!("Oda answers only its own page, at http://{}", app.authority),
         ));
     }
-    let bearer = values(header::AUTHORIZATION).next().and_then(|value| value.split_at_checked("Bearer ".len()));
-    let token =
-        bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"Bearer ")).map(|(_, token)| token.trim_ascii());
-    if is_api(request.uri().path()) && !token.is_some_and(|token| token.ct_eq(app.token.as_bytes()).into()) {
+    let bearer = values(header::AUTHORIZATION)
+        .next()
+        .and_then(|value| value.split_at_checked("Bearer ".len()));
+    let token = bearer
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"Bearer "))
+        .map(|(_, token)| token.trim_ascii());
+    if is_api(request.uri().path())
+        && !token.is_some_and(|token| token.ct_eq(app.token.as_bytes()).into())
+    {
         let message = "send `Authorization: Bearer TOKEN`, with the token from the address that `oda web` prints";
         return Err(Refusal::new(Code::RequestUnauthorized, message));
     }
-    let length =
-        values(header::CONTENT_LENGTH).next().and_then(|length| str::from_utf8(length).ok()?.parse::<u64>().ok());
-    if length.is_some_and(|length| length > MAX_BODY_BYTES as u64) { Err(too_large()) } else { Ok(()) }
+    let length = values(header::CONTENT_LENGTH)
+        .next()
+        .and_then(|length| str::from_utf8(length).ok()?.parse::<u64>().ok());
+    if length.is_some_and(|length| length > MAX_BODY_BYTES as u64) {
+        Err(too_large())
+    } else {
+        Ok(())
+    }
 }

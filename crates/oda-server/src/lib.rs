@@ -53,15 +53,27 @@ impl Server {
             Err(error) if error.kind() == ErrorKind::AddrInUse && port.is_none() => listen(0).await,
             listening => listening,
         };
-        let (address, listener) =
-            listener.and_then(|listener| Ok((listener.local_addr()?, listener))).map_err(|error| {
+        let (address, listener) = listener
+            .and_then(|listener| Ok((listener.local_addr()?, listener)))
+            .map_err(|error| {
                 Refusal::invalid(format!(
                     "cannot listen on that port: {error}; choose another with --port, or 0 for any"
                 ))
             })?;
         let (token, ending) = (host.paths().token()?, CancellationToken::new());
-        let app = Arc::new(App { host, cwd, authority: address.to_string(), token, ending });
-        Ok(Self { app, listener, port: address.port(), beacon: None })
+        let app = Arc::new(App {
+            host,
+            cwd,
+            authority: address.to_string(),
+            token,
+            ending,
+        });
+        Ok(Self {
+            app,
+            listener,
+            port: address.port(),
+            beacon: None,
+        })
     }
 
     pub fn port(&self) -> u16 {
@@ -86,16 +98,26 @@ impl Server {
 
     /// Serves until `end`, and then shuts the host down.
     pub async fn serve(self, end: impl Future<Output = ()>) {
-        let Self { app, listener, beacon, .. } = self;
+        let Self {
+            app,
+            listener,
+            beacon,
+            ..
+        } = self;
         let router = routes::router()
             .fallback(page::serve)
             .method_not_allowed_fallback(error::wrong_method)
             .layer(DefaultBodyLimit::max(guard::MAX_BODY_BYTES))
-            .layer(axum::middleware::from_fn_with_state(app.clone(), guard::guard))
+            .layer(axum::middleware::from_fn_with_state(
+                app.clone(),
+                guard::guard,
+            ))
             .with_state(app.clone());
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let serving = tokio::spawn(
-            axum::serve(listener, router).with_graceful_shutdown(app.ending.clone().cancelled_owned()).into_future(),
+            axum::serve(listener, router)
+                .with_graceful_shutdown(app.ending.clone().cancelled_owned())
+                .into_future(),
         );
         end.await;
         drop(beacon);

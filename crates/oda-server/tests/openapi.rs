@@ -11,5 +11,8 @@ fn the_committed_document_is_the_generated_one() {
         std::fs::read_to_string(path).unwrap() == generated,
         "web/openapi.json is stale; run this test with UPDATE=1"
     );
-    assert!(generated.contains("\"session/writer-held\""), "codes are listed as they are sent");
+    assert!(
+        generated.contains("\"session/writer-held\""),
+        "codes are listed as they are sent"
+    );
 }

@@ -21,7 +21,10 @@ const CUTS_PER_CHAT: u64 = 5;
 
 fn sh(program: &str, arguments: &[&str], paths: &[&Path]) {
     let status = Command::new(program).args(arguments).args(paths).status();
-    assert!(status.is_ok_and(|status| status.success()), "{program} {arguments:?} failed");
+    assert!(
+        status.is_ok_and(|status| status.success()),
+        "{program} {arguments:?} failed"
+    );
 }
 
 struct Mounted {
@@ -32,7 +35,10 @@ struct Mounted {
 impl Mounted {
     fn new(image: &Path, folder: &Path) -> Self {
         sh("mount", &["-o", "loop"], &[image, folder]);
-        Self { image: image.to_owned(), folder: folder.to_owned() }
+        Self {
+            image: image.to_owned(),
+            folder: folder.to_owned(),
+        }
     }
 }
 
@@ -40,28 +46,47 @@ impl Drop for Mounted {
     fn drop(&mut self) {
         // The processes that watched over Oda's commands may need a moment to go.
         oda_testkit::until(|| {
-            Command::new("umount").arg(&self.folder).output().is_ok_and(|output| output.status.success())
+            Command::new("umount")
+                .arg(&self.folder)
+                .output()
+                .is_ok_and(|output| output.status.success())
         });
         // A sandbox has mounts of its own. While one still has this, mounting again would give the same dead file system.
         oda_testkit::until(|| {
-            Command::new("losetup").arg("-j").arg(&self.image).output().is_ok_and(|found| found.stdout.is_empty())
+            Command::new("losetup")
+                .arg("-j")
+                .arg(&self.image)
+                .output()
+                .is_ok_and(|found| found.stdout.is_empty())
         });
     }
 }
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let number = |index: usize| arguments.get(index).and_then(|text| text.parse::<u64>().ok());
-    let (Some(program), Some(cuts)) =
-        (arguments.first().and_then(|path| Path::new(path).canonicalize().ok()), number(1))
-    else {
+    let number = |index: usize| {
+        arguments
+            .get(index)
+            .and_then(|text| text.parse::<u64>().ok())
+    };
+    let (Some(program), Some(cuts)) = (
+        arguments
+            .first()
+            .and_then(|path| Path::new(path).canonicalize().ok()),
+        number(1),
+    ) else {
         eprintln!("usage: power_cut PATH/TO/oda CUTS [SEED]");
         return ExitCode::from(2);
     };
-    let (oda, mut rng) = (Computer::new(program), Rng::with_seed(number(2).unwrap_or(1)));
+    let (oda, mut rng) = (
+        Computer::new(program),
+        Rng::with_seed(number(2).unwrap_or(1)),
+    );
     script(&oda, rng.fork());
     let image = oda.home.with_file_name("image");
-    fs::File::create(&image).and_then(|file| file.set_len(1 << 30)).expect("an image");
+    fs::File::create(&image)
+        .and_then(|file| file.set_len(1 << 30))
+        .expect("an image");
     sh("mkfs.ext4", &["-q"], &[&image]);
     let mut mounted = Mounted::new(&image, &oda.home);
 
@@ -69,7 +94,11 @@ fn main() -> ExitCode {
     for cut in 0..cuts {
         let chat = format!("chat{}", cut / CUTS_PER_CHAT);
         if cut % CUTS_PER_CHAT == 0 {
-            oda.configure(if rng.bool() { "[log]\ncompression = \"zstd\"" } else { "" });
+            oda.configure(if rng.bool() {
+                "[log]\ncompression = \"zstd\""
+            } else {
+                ""
+            });
             fs::write(oda.work.join("ran"), "").expect("the list of commands");
             sh("sync", &["-f"], &[&oda.home]);
             acknowledged.clear();
@@ -95,7 +124,11 @@ fn script(oda: &Computer, mut rng: Rng) {
     oda.model.forget_requests();
     oda.model.otherwise(move |_| {
         commands += 1;
-        if rng.u8(..4) == 0 { Answer::say("done") } else { Answer::bash(&format!("echo mark-{commands}- >> ran")) }
+        if rng.u8(..4) == 0 {
+            Answer::say("done")
+        } else {
+            Answer::bash(&format!("echo mark-{commands}- >> ran"))
+        }
     });
 }
 
@@ -106,7 +139,11 @@ fn work_until_killed(oda: &Computer, chat: &str, rng: &mut Rng, acknowledged: &m
         server.say(&path, "/goal --rounds 100000 work");
     } else {
         // It is refused if the goal is complete or going, and either is fine.
-        server.request("POST", &format!("{path}/messages"), json!({ "text": "/goal resume" }));
+        server.request(
+            "POST",
+            &format!("{path}/messages"),
+            json!({ "text": "/goal resume" }),
+        );
     }
     for _ in 0..rng.u8(1..6) {
         std::thread::sleep(Duration::from_micros(rng.u64(..20_000)));
@@ -118,21 +155,40 @@ fn work_until_killed(oda: &Computer, chat: &str, rng: &mut Rng, acknowledged: &m
         );
         acknowledged.push(text);
     }
-    let wait_us = if rng.u8(..4) == 0 { 0 } else { rng.u64(..30_000) };
+    let wait_us = if rng.u8(..4) == 0 {
+        0
+    } else {
+        rng.u64(..30_000)
+    };
     std::thread::sleep(Duration::from_micros(wait_us));
 }
 
 /// Returns how many messages, commands and unknown outcomes the chat has.
 fn check(oda: &Computer, chat: &str, acknowledged: &[String]) -> [usize; 3] {
     let view: View = serde_json::from_value(oda.view(chat)).expect("a view");
-    let export = oda.oda(&["sessions", "export", chat, "--format", "jsonl"], 0).0;
-    let (mut messages, mut started, mut unknown) =
-        (view.queue.into_iter().map(|item| item.text).collect::<Vec<_>>(), String::new(), 0);
-    for entry in export.lines().map(|line| serde_json::from_str::<Entry>(line).expect("an entry")) {
+    let export = oda
+        .oda(&["sessions", "export", chat, "--format", "jsonl"], 0)
+        .0;
+    let (mut messages, mut started, mut unknown) = (
+        view.queue
+            .into_iter()
+            .map(|item| item.text)
+            .collect::<Vec<_>>(),
+        String::new(),
+        0,
+    );
+    for entry in export
+        .lines()
+        .map(|line| serde_json::from_str::<Entry>(line).expect("an entry"))
+    {
         match entry.body {
             Body::User { text, .. } => messages.push(text),
             Body::Call(call) if call.progress.started_at.is_some() => {
-                let status = call.progress.result.expect("every call has a result").status;
+                let status = call
+                    .progress
+                    .result
+                    .expect("every call has a result")
+                    .status;
                 assert!(
                     matches!(status, CallStatus::Ok | CallStatus::ToolOutcomeUnknown),
                     "{} ended as {status:?}",
@@ -149,7 +205,11 @@ fn check(oda: &Computer, chat: &str, acknowledged: &[String]) -> [usize; 3] {
         acknowledged.iter().collect(),
         "an acknowledged message is lost"
     );
-    assert_eq!(messages.len(), acknowledged.len(), "a message is there twice");
+    assert_eq!(
+        messages.len(),
+        acknowledged.len(),
+        "a message is there twice"
+    );
     assert!(view.goal.is_some(), "the goal is lost");
     let ran = fs::read_to_string(oda.work.join("ran")).expect("the list of commands");
     assert_eq!(
@@ -157,6 +217,10 @@ fn check(oda: &Computer, chat: &str, acknowledged: &[String]) -> [usize; 3] {
         None,
         "a command that ran is missing, or marked as not started"
     );
-    assert_eq!(ran.lines().collect::<BTreeSet<_>>().len(), ran.lines().count(), "a command ran twice");
+    assert_eq!(
+        ran.lines().collect::<BTreeSet<_>>().len(),
+        ran.lines().count(),
+        "a command ran twice"
+    );
     [messages.len(), ran.lines().count(), unknown]
 }

@@ -6,10 +6,18 @@ use oda_testkit::simulation;
 
 fn main() -> ExitCode {
     let argument = std::env::args().nth(1).unwrap_or_default();
-    match argument.split("..").map(str::parse).collect::<Result<Vec<u64>, _>>().as_deref() {
+    match argument
+        .split("..")
+        .map(str::parse)
+        .collect::<Result<Vec<u64>, _>>()
+        .as_deref()
+    {
         Ok(&[seed]) => simulation::run(seed, true, &mut simulation::Coverage::new()),
         Ok(&[from, to]) => match simulation::run_all(from..to) {
-            Ok(coverage) => println!("{} seeds passed, and reached: {coverage:#?}", to.saturating_sub(from)),
+            Ok(coverage) => println!(
+                "{} seeds passed, and reached: {coverage:#?}",
+                to.saturating_sub(from)
+            ),
             Err(seed) => {
                 eprintln!("seed {seed} failed; give it alone to see every move");
                 return ExitCode::FAILURE;

@@ -43,7 +43,10 @@ impl DerefMut for Running {
 impl Running {
     /// Sends a signal, such as `TERM`.
     pub fn signal(&self, name: &str) {
-        let sent = Command::new("sh").arg("-c").arg(format!("kill -s {name} {}", self.id())).status();
+        let sent = Command::new("sh")
+            .arg("-c")
+            .arg(format!("kill -s {name} {}", self.id()))
+            .status();
         assert!(sent.expect("a shell").success());
     }
 
@@ -64,9 +67,17 @@ impl Computer {
         let root = TempDir::new().expect("a scratch folder");
         let [home, work, _] = ["data", "work", "user"].map(|name| {
             let folder = root.path().join(name);
-            fs::create_dir(&folder).and_then(|()| folder.canonicalize()).expect("a folder")
+            fs::create_dir(&folder)
+                .and_then(|()| folder.canonicalize())
+                .expect("a folder")
         });
-        let computer = Self { model: ScriptedModel::start(), home, work, program: program.as_ref().to_owned(), root };
+        let computer = Self {
+            model: ScriptedModel::start(),
+            home,
+            work,
+            program: program.as_ref().to_owned(),
+            root,
+        };
         computer.configure("");
         computer
     }
@@ -78,29 +89,51 @@ impl Computer {
 
     /// Leaves the rest of the configuration as it is by default.
     pub fn set_window(&self, tokens: u64) {
-        let config = self.model.config("").replace("context_window = 1000000", &format!("context_window = {tokens}"));
+        let config = self.model.config("").replace(
+            "context_window = 1000000",
+            &format!("context_window = {tokens}"),
+        );
         fs::write(self.home.join("config.toml"), config).expect("a config file");
     }
 
     /// Has none of this machine's keys, proxies or settings.
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(&self.program);
-        command.args(arguments).current_dir(&self.work).stdin(Stdio::null()).env_clear();
-        command.env("PATH", std::env::var_os("PATH").unwrap_or_default()).env("LANG", "C.UTF-8");
-        command.env("HOME", self.root.path().join("user")).env("ODA_HOME", &self.home);
+        command
+            .args(arguments)
+            .current_dir(&self.work)
+            .stdin(Stdio::null())
+            .env_clear();
+        command
+            .env("PATH", std::env::var_os("PATH").unwrap_or_default())
+            .env("LANG", "C.UTF-8");
+        command
+            .env("HOME", self.root.path().join("user"))
+            .env("ODA_HOME", &self.home);
         command
     }
 
     pub fn start(&self, arguments: &[&str]) -> Running {
-        Running(self.command(arguments).stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("oda starts"))
+        Running(
+            self.command(arguments)
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .expect("oda starts"),
+        )
     }
 
     /// Runs to the end, expects `code`, and returns standard output and standard error.
     #[track_caller]
     pub fn oda(&self, arguments: &[&str], code: i32) -> (String, String) {
         let output = self.command(arguments).output().expect("oda starts");
-        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).expect("UTF-8"));
-        assert_eq!(output.status.code(), Some(code), "oda {arguments:?}\n{out}\n{err}");
+        let [out, err] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).expect("UTF-8"));
+        assert_eq!(
+            output.status.code(),
+            Some(code),
+            "oda {arguments:?}\n{out}\n{err}"
+        );
         (out, err)
     }
 
@@ -126,14 +159,29 @@ impl Computer {
     }
 
     pub fn serve(&self) -> WebServer {
-        let spawned =
-            self.command(&["web", "--port", "0", "--no-open"]).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
+        let spawned = self
+            .command(&["web", "--port", "0", "--no-open"])
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn();
         let mut process = Running(spawned.expect("oda starts"));
-        let line =
-            BufReader::new(process.stdout.take().expect("a pipe")).lines().next().expect("an address").expect("text");
+        let line = BufReader::new(process.stdout.take().expect("a pipe"))
+            .lines()
+            .next()
+            .expect("an address")
+            .expect("text");
         let (origin, token) = line.split_once("/#token=").expect("a token");
-        let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
-        WebServer { process, origin: origin.to_owned(), token: token.to_owned(), agent }
+        let agent = ureq::Agent::config_builder()
+            .http_status_as_error(false)
+            .proxy(None)
+            .build()
+            .into();
+        WebServer {
+            process,
+            origin: origin.to_owned(),
+            token: token.to_owned(),
+            agent,
+        }
     }
 }
 
@@ -155,24 +203,39 @@ impl WebServer {
         body: &[u8],
     ) -> (u16, impl std::io::Read + use<>) {
         let bearer = format!("Bearer {}", self.token);
-        let mut request = ureq::http::Request::builder().method(method).uri(format!("{}/api{path}", self.origin));
+        let mut request = ureq::http::Request::builder()
+            .method(method)
+            .uri(format!("{}/api{path}", self.origin));
         for (name, value) in [("authorization", bearer.as_str())].iter().chain(headers) {
             let name: ureq::http::HeaderName = name.parse().expect("a header's name");
-            request.headers_mut().expect("a valid request").insert(name, value.parse().expect("a header's value"));
+            request
+                .headers_mut()
+                .expect("a valid request")
+                .insert(name, value.parse().expect("a header's value"));
         }
         let response = match body {
             [] => self.agent.run(request.body(()).expect("a valid request")),
             body => self.agent.run(request.body(body).expect("a valid request")),
         };
         let response = response.expect("an answer");
-        (response.status().as_u16(), response.into_body().into_reader())
+        (
+            response.status().as_u16(),
+            response.into_body().into_reader(),
+        )
     }
 
     /// The status, and the answer if it is JSON. A null `body` is left out.
     pub fn request(&self, method: &str, path: &str, body: Value) -> (u16, Value) {
-        let body = if body.is_null() { String::new() } else { body.to_string() };
+        let body = if body.is_null() {
+            String::new()
+        } else {
+            body.to_string()
+        };
         let (status, answer) = self.send(method, path, &[], body.as_bytes());
-        (status, serde_json::from_reader(BufReader::new(answer)).unwrap_or_default())
+        (
+            status,
+            serde_json::from_reader(BufReader::new(answer)).unwrap_or_default(),
+        )
     }
 
     #[track_caller]
@@ -189,7 +252,12 @@ impl WebServer {
 
     /// Makes a chat and returns its path.
     pub fn new_chat(&self) -> String {
-        format!("/sessions/{}", self.ok("POST", "/sessions", json!({}))["id"].as_str().expect("an id"))
+        format!(
+            "/sessions/{}",
+            self.ok("POST", "/sessions", json!({}))["id"]
+                .as_str()
+                .expect("an id")
+        )
     }
 
     #[track_caller]
@@ -204,9 +272,17 @@ impl WebServer {
     }
 
     pub fn events(&self, chat: &str, after: &str) -> Events {
-        let (status, body) = self.send("GET", &format!("{chat}/events"), &[("last-event-id", after)], &[]);
+        let (status, body) = self.send(
+            "GET",
+            &format!("{chat}/events"),
+            &[("last-event-id", after)],
+            &[],
+        );
         assert_eq!(status, 200);
-        Events { lines: (Box::new(BufReader::new(body)) as Box<dyn BufRead + Send>).lines(), last_id: after.to_owned() }
+        Events {
+            lines: (Box::new(BufReader::new(body)) as Box<dyn BufRead + Send>).lines(),
+            last_id: after.to_owned(),
+        }
     }
 }
 

@@ -62,11 +62,16 @@ impl Change {
     fn mangled(mut self, before: &[u8], rng: &mut Rng) -> Option<Self> {
         if let Self::Write(at, bytes) = &mut self {
             let from = rng.usize(..=bytes.len());
-            let to = if rng.bool() { bytes.len() } else { rng.usize(from..=bytes.len()) };
+            let to = if rng.bool() {
+                bytes.len()
+            } else {
+                rng.usize(from..=bytes.len())
+            };
             match rng.u8(..3) {
                 0 => bytes.truncate(from),
-                1 => (from..to)
-                    .for_each(|index| bytes[index] *= u8::from(before.get(*at + index) == Some(&bytes[index]))),
+                1 => (from..to).for_each(|index| {
+                    bytes[index] *= u8::from(before.get(*at + index) == Some(&bytes[index]))
+                }),
                 _ => {}
             }
         }
@@ -102,7 +107,10 @@ impl Inner {
     }
 
     fn named(&self, path: &Path) -> io::Result<usize> {
-        self.names.get(path).copied().ok_or_else(|| ErrorKind::NotFound.into())
+        self.names
+            .get(path)
+            .copied()
+            .ok_or_else(|| ErrorKind::NotFound.into())
     }
 }
 
@@ -136,7 +144,10 @@ impl FakeDisk {
     /// Ends any fault, and says whether it had begun.
     pub fn heal(&self) -> bool {
         let mut inner = self.inner();
-        inner.was_faulty = inner.fault.take().is_some_and(|(from, _)| inner.operations >= from);
+        inner.was_faulty = inner
+            .fault
+            .take()
+            .is_some_and(|(from, _)| inner.operations >= from);
         inner.was_faulty
     }
 
@@ -153,7 +164,9 @@ impl FakeDisk {
     pub fn shows_lost_bytes(&self) -> bool {
         self.inner().files.iter().any(|file| {
             let mut synced = file.durable.clone();
-            file.unsynced.iter().for_each(|change| change.apply(&mut synced));
+            file.unsynced
+                .iter()
+                .for_each(|change| change.apply(&mut synced));
             synced != file.live
         })
     }
@@ -164,14 +177,27 @@ impl FakeDisk {
 
     /// Keeps what was synced, and any part of the rest. Close every file first.
     pub fn cut_power(&self) {
-        let Inner { rng, files, names, durable_names, .. } = &mut *self.inner();
+        let Inner {
+            rng,
+            files,
+            names,
+            durable_names,
+            ..
+        } = &mut *self.inner();
         for file in files {
             for change in file.unsynced.drain(..) {
-                change.mangled(&file.durable, rng).iter().for_each(|change| change.apply(&mut file.durable));
+                change
+                    .mangled(&file.durable, rng)
+                    .iter()
+                    .for_each(|change| change.apply(&mut file.durable));
             }
             file.live.clone_from(&file.durable);
         }
-        if rng.bool() { names.clone_from(durable_names) } else { durable_names.clone_from(names) }
+        if rng.bool() {
+            names.clone_from(durable_names)
+        } else {
+            durable_names.clone_from(names)
+        }
     }
 
     /// What the worst power cut would leave of a file.
@@ -183,7 +209,10 @@ impl FakeDisk {
     /// Whether the worst power cut would leave a file as it is.
     pub fn is_durable(&self, path: &Path) -> bool {
         let inner = self.inner();
-        let file = inner.names.get(path).filter(|file| inner.durable_names.get(path) == Some(file));
+        let file = inner
+            .names
+            .get(path)
+            .filter(|file| inner.durable_names.get(path) == Some(file));
         file.is_some_and(|file| inner.files[*file].live == inner.files[*file].durable)
     }
 
@@ -197,8 +226,12 @@ impl FakeDisk {
         let mut inner = self.inner();
         inner.operations += 1;
         let index = inner.named(path).unwrap_or(inner.files.len());
-        let file =
-            File { live: bytes.to_vec(), durable: bytes.to_vec(), unsynced: Vec::new(), modified: inner.operations };
+        let file = File {
+            live: bytes.to_vec(),
+            durable: bytes.to_vec(),
+            unsynced: Vec::new(),
+            modified: inner.operations,
+        };
         if index == inner.files.len() {
             inner.files.push(file)
         } else {
@@ -218,7 +251,11 @@ impl FakeDisk {
     }
 
     fn handle(&self, file: usize) -> Box<dyn DiskFile> {
-        Box::new(Handle { disk: self.clone(), file, position: 0 })
+        Box::new(Handle {
+            disk: self.clone(),
+            file,
+            position: 0,
+        })
     }
 }
 
@@ -239,7 +276,11 @@ impl Disk for FakeDisk {
         let inner = self.operate()?;
         let index = inner.named(path)?;
         let file = &inner.files[index];
-        Ok(Stat { length: file.live.len() as u64, identity: (0, index as u64), modified_ns: file.modified.into() })
+        Ok(Stat {
+            length: file.live.len() as u64,
+            identity: (0, index as u64),
+            modified_ns: file.modified.into(),
+        })
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -250,7 +291,11 @@ impl Disk for FakeDisk {
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        self.operate()?.names.remove(path).map(drop).ok_or_else(|| ErrorKind::NotFound.into())
+        self.operate()?
+            .names
+            .remove(path)
+            .map(drop)
+            .ok_or_else(|| ErrorKind::NotFound.into())
     }
 
     fn create_folder(&self, _path: &Path) -> io::Result<()> {
@@ -258,10 +303,17 @@ impl Disk for FakeDisk {
     }
 
     fn sync_folder(&self, path: &Path) -> io::Result<()> {
-        let Inner { names, durable_names, .. } = &mut *self.operate()?;
+        let Inner {
+            names,
+            durable_names,
+            ..
+        } = &mut *self.operate()?;
         durable_names.retain(|name, _| name.parent() != Some(path));
         durable_names.extend(
-            names.iter().filter(|(name, _)| name.parent() == Some(path)).map(|(name, file)| (name.clone(), *file)),
+            names
+                .iter()
+                .filter(|(name, _)| name.parent() == Some(path))
+                .map(|(name, file)| (name.clone(), *file)),
         );
         Ok(())
     }
@@ -292,7 +344,11 @@ struct Handle {
 
 impl Read for Handle {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.disk.operate()?.files[self.file].live.get(self.position..).unwrap_or_default().read(buffer)?;
+        let count = self.disk.operate()?.files[self.file]
+            .live
+            .get(self.position..)
+            .unwrap_or_default()
+            .read(buffer)?;
         self.position += count;
         Ok(count)
     }
@@ -302,9 +358,16 @@ impl Write for Handle {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let mut inner = self.disk.inner();
         let result = inner.operate();
-        let count = if result.is_ok() { bytes.len() } else { inner.rng.usize(..=bytes.len()) };
+        let count = if result.is_ok() {
+            bytes.len()
+        } else {
+            inner.rng.usize(..=bytes.len())
+        };
         if count > 0 && !inner.died_before() {
-            inner.change(self.file, Change::Write(self.position, bytes[..count].to_vec()));
+            inner.change(
+                self.file,
+                Change::Write(self.position, bytes[..count].to_vec()),
+            );
             self.position += count;
         }
         result.map(|()| count)
@@ -320,9 +383,10 @@ impl Seek for Handle {
         self.position = match to {
             SeekFrom::Start(offset) => offset as usize,
             SeekFrom::Current(offset) => self.position.saturating_add_signed(offset as isize),
-            SeekFrom::End(offset) => {
-                self.disk.inner().files[self.file].live.len().saturating_add_signed(offset as isize)
-            }
+            SeekFrom::End(offset) => self.disk.inner().files[self.file]
+                .live
+                .len()
+                .saturating_add_signed(offset as isize),
         };
         Ok(self.position as u64)
     }
@@ -337,15 +401,23 @@ impl DiskFile for Handle {
             return result;
         }
         inner.syncs += 1;
-        let (keeps, file) = (result.is_ok() || inner.rng.bool(), &mut inner.files[self.file]);
-        let kept = file.unsynced.drain(..).filter(|change| keeps || matches!(change, Change::Truncate(_)));
+        let (keeps, file) = (
+            result.is_ok() || inner.rng.bool(),
+            &mut inner.files[self.file],
+        );
+        let kept = file
+            .unsynced
+            .drain(..)
+            .filter(|change| keeps || matches!(change, Change::Truncate(_)));
         kept.for_each(|change| change.apply(&mut file.durable));
         file.durable.resize(file.live.len(), 0);
         result
     }
 
     fn truncate(&mut self, length: u64) -> io::Result<()> {
-        self.disk.operate()?.change(self.file, Change::Truncate(length as usize));
+        self.disk
+            .operate()?
+            .change(self.file, Change::Truncate(length as usize));
         Ok(())
     }
 }

@@ -40,7 +40,10 @@ impl Answer {
     }
 
     pub fn think(text: &str) -> Self {
-        Self { deltas: vec![json!({ "reasoning_content": text })], ..Self::default() }
+        Self {
+            deltas: vec![json!({ "reasoning_content": text })],
+            ..Self::default()
+        }
     }
 
     pub fn call(name: &str, arguments: Value) -> Self {
@@ -52,7 +55,10 @@ impl Answer {
     }
 
     pub fn error(status: u16, message: &str) -> Self {
-        Self { error: Some((status, message.to_owned())), ..Self::default() }
+        Self {
+            error: Some((status, message.to_owned())),
+            ..Self::default()
+        }
     }
 
     pub fn and_say(mut self, text: &str) -> Self {
@@ -69,7 +75,10 @@ impl Answer {
 
     /// What has been added so far goes out at once, and the rest when `gate` opens.
     pub fn held(self, gate: &Gate) -> Self {
-        Self { gate: Some((gate.clone(), self.deltas.len())), ..self }
+        Self {
+            gate: Some((gate.clone(), self.deltas.len())),
+            ..self
+        }
     }
 
     pub fn paced(self, pace: Duration) -> Self {
@@ -93,12 +102,18 @@ impl Seen {
     /// The text of each message in `role`.
     pub fn texts(&self, role: &str) -> Vec<String> {
         let text = |content: &Value| match content {
-            Value::Array(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect(),
+            Value::Array(parts) => parts
+                .iter()
+                .filter_map(|part| part["text"].as_str())
+                .collect(),
             content => content.as_str().unwrap_or_default().to_owned(),
         };
         let body = self.body();
         let messages = body["messages"].as_array().into_iter().flatten();
-        messages.filter(|message| message["role"] == role).map(|message| text(&message["content"])).collect()
+        messages
+            .filter(|message| message["role"] == role)
+            .map(|message| text(&message["content"]))
+            .collect()
     }
 
     pub fn said(&self) -> String {
@@ -140,20 +155,34 @@ impl ScriptedModel {
             .route("/v1/chat/completions", axum::routing::post(answer))
             .route(
                 "/v1/models",
-                axum::routing::get(async || axum::Json(json!({ "data": [{ "id": "model" }, { "id": "other" }] }))),
+                axum::routing::get(async || {
+                    axum::Json(json!({ "data": [{ "id": "model" }, { "id": "other" }] }))
+                }),
             )
             .layer(DefaultBodyLimit::disable())
             .with_state(script.clone());
         let ended = ending.clone();
         std::thread::spawn(move || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime");
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()
+                .expect("a runtime");
             runtime.block_on(ended.run_until_cancelled(async {
-                let listener =
-                    listener.set_nonblocking(true).and_then(|()| tokio::net::TcpListener::from_std(listener))?;
-                axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), router).await
+                let listener = listener
+                    .set_nonblocking(true)
+                    .and_then(|()| tokio::net::TcpListener::from_std(listener))?;
+                axum::serve(
+                    listener.tap_io(|stream| drop(stream.set_nodelay(true))),
+                    router,
+                )
+                .await
             }));
         });
-        Self { url, script, ending }
+        Self {
+            url,
+            script,
+            ending,
+        }
     }
 
     pub fn url(&self) -> &str {
@@ -162,7 +191,10 @@ impl ScriptedModel {
 
     /// A `config.toml` that makes this the model, as `scripted/model`. `more` comes after the model's line.
     pub fn config(&self, more: &str) -> String {
-        let provider = format!("[providers.scripted]\nbase_url = \"{}\"\ncontext_window = 1000000\n", self.url);
+        let provider = format!(
+            "[providers.scripted]\nbase_url = \"{}\"\ncontext_window = 1000000\n",
+            self.url
+        );
         format!("model = \"scripted/model\"\n{more}\n{provider}")
     }
 
@@ -185,7 +217,11 @@ impl ScriptedModel {
 
     #[track_caller]
     pub fn last(&self) -> Seen {
-        lock(&self.script).requests.last().expect("a request").clone()
+        lock(&self.script)
+            .requests
+            .last()
+            .expect("a request")
+            .clone()
     }
 }
 
@@ -197,35 +233,55 @@ impl Drop for ScriptedModel {
 
 async fn answer(State(script): State<Arc<Mutex<Script>>>, body: Bytes) -> Response {
     let (tokens, seen) = (body.len() / 4, Seen(body));
-    let Answer { mut deltas, pace, gate, error } = {
+    let Answer {
+        mut deltas,
+        pace,
+        gate,
+        error,
+    } = {
         let script = &mut *lock(&script);
-        let answer = script.answers.pop_front().or_else(|| script.otherwise.as_mut().map(|answer| answer(&seen)));
+        let answer = script
+            .answers
+            .pop_front()
+            .or_else(|| script.otherwise.as_mut().map(|answer| answer(&seen)));
         script.requests.retain(|_| !script.forgetful);
         script.requests.push(seen);
         answer.unwrap_or_else(|| Answer::say("ok"))
     };
     if let Some((status, message)) = error {
         let status = StatusCode::from_u16(status).expect("an HTTP status");
-        return (status, [("retry-after", "0")], axum::Json(json!({ "error": { "message": message } })))
+        return (
+            status,
+            [("retry-after", "0")],
+            axum::Json(json!({ "error": { "message": message } })),
+        )
             .into_response();
     }
-    let mut chunks: Vec<_> =
-        deltas.drain(..).map(|delta| format!("data: {}\n\n", json!({ "choices": [{ "delta": delta }] }))).collect();
+    let mut chunks: Vec<_> = deltas
+        .drain(..)
+        .map(|delta| format!("data: {}\n\n", json!({ "choices": [{ "delta": delta }] })))
+        .collect();
     let usage = json!({ "prompt_tokens": tokens, "completion_tokens": 10 });
     chunks.push(format!(
         "data: {}\n\ndata: [DONE]\n\n",
         json!({ "choices": [{ "delta": {}, "finish_reason": "stop" }], "usage": usage })
     ));
-    let chunks = stream::iter(chunks).enumerate().then(move |(index, chunk)| {
-        let gate = gate.clone().filter(|(_, before)| *before == index);
-        async move {
-            if let Some((gate, _)) = gate {
-                gate.0.cancelled().await;
-            } else if !pace.is_zero() {
-                tokio::time::sleep(pace).await;
+    let chunks = stream::iter(chunks)
+        .enumerate()
+        .then(move |(index, chunk)| {
+            let gate = gate.clone().filter(|(_, before)| *before == index);
+            async move {
+                if let Some((gate, _)) = gate {
+                    gate.0.cancelled().await;
+                } else if !pace.is_zero() {
+                    tokio::time::sleep(pace).await;
+                }
+                Ok::<_, Infallible>(chunk)
             }
-            Ok::<_, Infallible>(chunk)
-        }
-    });
-    ([("content-type", "text/event-stream")], Body::from_stream(chunks)).into_response()
+        });
+    (
+        [("content-type", "text/event-stream")],
+        Body::from_stream(chunks),
+    )
+        .into_response()
 }

@@ -38,10 +38,12 @@ own=$TMPDIR/.changes
 export GIT_INDEX_FILE=$own/index GIT_OBJECT_DIRECTORY=$own/objects GIT_ALTERNATE_OBJECT_DIRECTORIES=\"$objects\"
 git() { command git -c core.fsmonitor=false -c core.hooksPath=/dev/null -c core.splitIndex=false -c core.safecrlf=false "$@"; }
 "#;
-const START: &str = r#"rm -rf "$own"; mkdir -p "$own/objects"; [ ! -e "$index" ] || cp -p "$index" "$own/index""#;
+const START: &str =
+    r#"rm -rf "$own"; mkdir -p "$own/objects"; [ ! -e "$index" ] || cp -p "$index" "$own/index""#;
 const LIST: &str = "git ls-files -z --modified --others --exclude-standard";
 const RECORD: &str = "git update-index -z --add --remove --replace --stdin";
-const COMPARE: &str = "git diff-index --cached -z --numstat -p --relative --no-renames --no-ext-diff --no-textconv";
+const COMPARE: &str =
+    "git diff-index --cached -z --numstat -p --relative --no-renames --no-ext-diff --no-textconv";
 
 pub struct Changes {
     workspace: Arc<Workspace>,
@@ -60,14 +62,22 @@ struct Written {
 
 impl Changes {
     pub fn new(workspace: Arc<Workspace>) -> Self {
-        Self { workspace, written: Mutex::default(), baseline: None.into() }
+        Self {
+            workspace,
+            written: Mutex::default(),
+            baseline: None.into(),
+        }
     }
 
     /// Call it before anything that may change a file. Cancel safe.
     pub async fn begin(&self, permissions: Permissions) {
         let mut baseline = self.baseline.lock().await;
         if baseline.is_none() {
-            let snapshot = tokio::time::timeout(PATIENCE, Snapshot::take(self.workspace.clone(), permissions)).await;
+            let snapshot = tokio::time::timeout(
+                PATIENCE,
+                Snapshot::take(self.workspace.clone(), permissions),
+            )
+            .await;
             *baseline = Some(snapshot.ok().and_then(Result::ok));
         }
     }
@@ -75,40 +85,72 @@ impl Changes {
     pub fn note_write(&self, path: PathBuf, name: String, before: Option<Vec<u8>>) {
         let mut written = lock(&self.written);
         if written.len() < MAX_CHANGES {
-            let held: usize = written.values().map(|file| &file.before).chain([&before]).flatten().map(Vec::len).sum();
+            let held: usize = written
+                .values()
+                .map(|file| &file.before)
+                .chain([&before])
+                .flatten()
+                .map(Vec::len)
+                .sum();
             let forgotten = held > MAX_REMEMBERED_BYTES;
-            written.entry(path).or_insert(Written { name, before: before.filter(|_| !forgotten), forgotten });
+            written.entry(path).or_insert(Written {
+                name,
+                before: before.filter(|_| !forgotten),
+                forgotten,
+            });
         }
     }
 
     pub async fn take(&self) -> Vec<FileChange> {
-        let (baseline, written) = (self.baseline.lock().await.take(), std::mem::take(&mut *lock(&self.written)));
+        let (baseline, written) = (
+            self.baseline.lock().await.take(),
+            std::mem::take(&mut *lock(&self.written)),
+        );
         let mut changes = BTreeMap::new();
         if let Some(snapshot) = baseline.flatten()
-            && let Ok(Ok(found)) = tokio::time::timeout(PATIENCE, snapshot.compare(&self.workspace)).await
+            && let Ok(Ok(found)) =
+                tokio::time::timeout(PATIENCE, snapshot.compare(&self.workspace)).await
         {
-            changes.extend(found.into_iter().map(|change| (change.path.clone(), change)));
+            changes.extend(
+                found
+                    .into_iter()
+                    .map(|change| (change.path.clone(), change)),
+            );
         }
         if !written.is_empty() {
             let workspace = self.workspace.clone();
             let add_written = move || {
                 for (path, file) in written {
                     // Git's diff also covers what commands did before the first write.
-                    if changes.get(&file.name).is_none_or(|known: &FileChange| known.diff.is_none()) {
-                        changes.extend(file.compare(&path, &workspace).map(|change| (change.path.clone(), change)));
+                    if changes
+                        .get(&file.name)
+                        .is_none_or(|known: &FileChange| known.diff.is_none())
+                    {
+                        changes.extend(
+                            file.compare(&path, &workspace)
+                                .map(|change| (change.path.clone(), change)),
+                        );
                     }
                 }
                 changes
             };
-            changes = tokio::task::spawn_blocking(add_written).await.unwrap_or_default();
+            changes = tokio::task::spawn_blocking(add_written)
+                .await
+                .unwrap_or_default();
         }
         let mut room = MAX_DIFFS_BYTES;
         let within_bounds = |mut change: FileChange| {
-            change.diff = change.diff.filter(|diff| diff.len() <= room.min(MAX_DIFF_BYTES));
+            change.diff = change
+                .diff
+                .filter(|diff| diff.len() <= room.min(MAX_DIFF_BYTES));
             room -= change.diff.as_ref().map_or(0, String::len);
             change
         };
-        changes.into_values().take(MAX_CHANGES).map(within_bounds).collect()
+        changes
+            .into_values()
+            .take(MAX_CHANGES)
+            .map(within_bounds)
+            .collect()
     }
 }
 
@@ -117,15 +159,23 @@ impl Written {
         match content(path).ok().filter(|_| !self.forgotten) {
             None => Some(without_diff(self.name)),
             Some(now) if now == self.before => None,
-            Some(now) => {
-                Some(change(self.name, &self.before.unwrap_or_default(), &now.unwrap_or_default(), &workspace.secrets))
-            }
+            Some(now) => Some(change(
+                self.name,
+                &self.before.unwrap_or_default(),
+                &now.unwrap_or_default(),
+                &workspace.secrets,
+            )),
         }
     }
 }
 
 fn without_diff(path: String) -> FileChange {
-    FileChange { path, added: 0, removed: 0, diff: None }
+    FileChange {
+        path,
+        added: 0,
+        removed: 0,
+        diff: None,
+    }
 }
 
 /// The size and time of each changed or untracked file that git is not given.
@@ -144,19 +194,39 @@ impl Snapshot {
     async fn take(workspace: Arc<Workspace>, permissions: Permissions) -> io::Result<Self> {
         let places = workspace.places()?;
         repository_root(&places.cwd).ok_or(io::ErrorKind::NotFound)?;
-        let launcher = tokio::task::spawn_blocking(move || workspace.launcher(permissions)).await??;
-        let mut snapshot = Self { launcher, places, permissions, tree: String::new(), large: Large::new() };
+        let launcher =
+            tokio::task::spawn_blocking(move || workspace.launcher(permissions)).await??;
+        let mut snapshot = Self {
+            launcher,
+            places,
+            permissions,
+            tree: String::new(),
+            large: Large::new(),
+        };
         let (small, large) = snapshot.dirty_files(&format!("{START}; {LIST}")).await?;
-        let tree = snapshot.git(&format!("{RECORD}; git write-tree"), &small).await?;
-        (snapshot.tree, snapshot.large) = (String::from_utf8_lossy(tree.trim_ascii()).into_owned(), large);
-        let is_name = !snapshot.tree.is_empty() && snapshot.tree.bytes().all(|byte| byte.is_ascii_hexdigit());
-        if is_name { Ok(snapshot) } else { Err(io::ErrorKind::InvalidData.into()) }
+        let tree = snapshot
+            .git(&format!("{RECORD}; git write-tree"), &small)
+            .await?;
+        (snapshot.tree, snapshot.large) = (
+            String::from_utf8_lossy(tree.trim_ascii()).into_owned(),
+            large,
+        );
+        let is_name =
+            !snapshot.tree.is_empty() && snapshot.tree.bytes().all(|byte| byte.is_ascii_hexdigit());
+        if is_name {
+            Ok(snapshot)
+        } else {
+            Err(io::ErrorKind::InvalidData.into())
+        }
     }
 
     /// The names of the files for git to record, each ending in NUL, and the files that are too large for that.
     async fn dirty_files(&self, script: &str) -> io::Result<(Vec<u8>, Large)> {
         let listed = self.git(script, &[]).await?;
-        let names: BTreeSet<&[u8]> = listed.split(|&byte| byte == 0).filter(|name| !name.is_empty()).collect();
+        let names: BTreeSet<&[u8]> = listed
+            .split(|&byte| byte == 0)
+            .filter(|name| !name.is_empty())
+            .collect();
         if names.len() > MAX_DIRTY_FILES {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
@@ -179,15 +249,27 @@ impl Snapshot {
     }
 
     fn stamp(&self, path: &Path) -> Option<(u64, Option<SystemTime>)> {
-        self.places.cwd.join(path).symlink_metadata().ok().map(|found| (found.len(), found.modified().ok()))
+        self.places
+            .cwd
+            .join(path)
+            .symlink_metadata()
+            .ok()
+            .map(|found| (found.len(), found.modified().ok()))
     }
 
     async fn compare(&self, workspace: &Workspace) -> io::Result<Vec<FileChange>> {
         let (small, large) = self.dirty_files(LIST).await?;
-        let output = self.git(&format!("{RECORD}; {COMPARE} {}", self.tree), &small).await?;
-        let mut changes = parse(&workspace.secrets.text(&output), output.len() as u64 >= MAX_GIT_OUTPUT_BYTES);
-        let moved =
-            large.keys().chain(self.large.keys()).filter(|path| self.large.get(*path) != Some(&self.stamp(path)));
+        let output = self
+            .git(&format!("{RECORD}; {COMPARE} {}", self.tree), &small)
+            .await?;
+        let mut changes = parse(
+            &workspace.secrets.text(&output),
+            output.len() as u64 >= MAX_GIT_OUTPUT_BYTES,
+        );
+        let moved = large
+            .keys()
+            .chain(self.large.keys())
+            .filter(|path| self.large.get(*path) != Some(&self.stamp(path)));
         changes.extend(moved.map(|path| without_diff(path.to_string_lossy().into_owned())));
         Ok(changes)
     }
@@ -195,21 +277,39 @@ impl Snapshot {
     async fn git(&self, script: &str, input: &[u8]) -> io::Result<Vec<u8>> {
         let ((stdin, feed), (printed, stdout)) = (io::pipe()?, io::pipe()?);
         let nowhere = File::options().write(true).open("/dev/null")?;
-        let spawn = shell::script(&format!("{PRELUDE}{script}"), &self.places, self.permissions);
-        let mut process = self.launcher.spawn(&spawn, [stdin.as_fd(), stdout.as_fd(), nowhere.as_fd()]).await?;
+        let spawn = shell::script(
+            &format!("{PRELUDE}{script}"),
+            &self.places,
+            self.permissions,
+        );
+        let mut process = self
+            .launcher
+            .spawn(&spawn, [stdin.as_fd(), stdout.as_fd(), nowhere.as_fd()])
+            .await?;
         drop((stdin, stdout));
         Sender::from_owned_fd(feed.into())?.write_all(input).await?;
         let mut output = Vec::new();
-        Receiver::from_owned_fd(printed.into())?.take(MAX_GIT_OUTPUT_BYTES).read_to_end(&mut output).await?;
-        let succeeded = output.len() as u64 >= MAX_GIT_OUTPUT_BYTES || process.exit().await?.code == 0;
-        if succeeded { Ok(output) } else { Err(io::Error::other("git failed")) }
+        Receiver::from_owned_fd(printed.into())?
+            .take(MAX_GIT_OUTPUT_BYTES)
+            .read_to_end(&mut output)
+            .await?;
+        let succeeded =
+            output.len() as u64 >= MAX_GIT_OUTPUT_BYTES || process.exit().await?.code == 0;
+        if succeeded {
+            Ok(output)
+        } else {
+            Err(io::Error::other("git failed"))
+        }
     }
 }
 
 /// Reads git's line counts, each ending in NUL, and after one more NUL its patches in the same order.
 fn parse(output: &str, is_cut: bool) -> Vec<FileChange> {
     let (counts, patches) = output.split_once("\0\0").unwrap_or((output, ""));
-    let mut patches: Vec<(&str, &str)> = patches.split("\ndiff --git ").filter_map(|it| it.split_once('\n')).collect();
+    let mut patches: Vec<(&str, &str)> = patches
+        .split("\ndiff --git ")
+        .filter_map(|it| it.split_once('\n'))
+        .collect();
     if is_cut {
         patches.pop();
     }
@@ -217,9 +317,15 @@ fn parse(output: &str, is_cut: bool) -> Vec<FileChange> {
     let heading = |patch: &(&str, &str)| patch.0.trim_start_matches("diff --git ").to_owned();
     let mut patches = patches.chunk_by(|one, next| heading(one) == heading(next));
     let change = |line: &str| {
-        let hunks =
-            |(_, patch): &(&str, &str)| Some(format!("{}\n", patch[patch.find("\n@@ ")? + 1..].trim_end_matches('\n')));
-        let diff = patches.next().map(|group| group.iter().filter_map(hunks).collect::<String>());
+        let hunks = |(_, patch): &(&str, &str)| {
+            Some(format!(
+                "{}\n",
+                patch[patch.find("\n@@ ")? + 1..].trim_end_matches('\n')
+            ))
+        };
+        let diff = patches
+            .next()
+            .map(|group| group.iter().filter_map(hunks).collect::<String>());
         let (added, rest) = line.split_once('\t')?;
         let (removed, path) = rest.split_once('\t')?;
         let diff = diff.filter(|_| added != "-");

@@ -4,7 +4,9 @@ use std::io::{self, Cursor};
 
 use image::codecs::jpeg::JpegEncoder;
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, ImageResult, Limits, Rgb, RgbImage};
+use image::{
+    DynamicImage, ImageDecoder, ImageFormat, ImageReader, ImageResult, Limits, Rgb, RgbImage,
+};
 use oda_core::Image;
 
 use crate::files::Text;
@@ -29,10 +31,16 @@ pub fn intake(bytes: &[u8]) -> Intake {
         && bytes.len() as u64 <= MAX_IMAGE_FILE_BYTES
         && let Ok(Ok((bytes, format))) = std::panic::catch_unwind(|| fit(bytes))
     {
-        return Intake::Image { bytes, media_type: format.to_mime_type().to_owned() };
+        return Intake::Image {
+            bytes,
+            media_type: format.to_mime_type().to_owned(),
+        };
     }
-    let text = Text::decode(bytes).filter(|_| !bytes.starts_with(b"%PDF-") && !bytes.starts_with(b"\x89PNG"));
-    text.map_or(Intake::Other, |text| Intake::Text(String::from_utf8_lossy(&text.body).into_owned()))
+    let text = Text::decode(bytes)
+        .filter(|_| !bytes.starts_with(b"%PDF-") && !bytes.starts_with(b"\x89PNG"));
+    text.map_or(Intake::Other, |text| {
+        Intake::Text(String::from_utf8_lossy(&text.body).into_owned())
+    })
 }
 
 pub fn looks_like_image(start: &[u8]) -> bool {
@@ -42,8 +50,13 @@ pub fn looks_like_image(start: &[u8]) -> bool {
 
 /// Stores `bytes` for the model to see, if they are a sound image. Blocks.
 pub fn store_image(bytes: &[u8], workspace: &Workspace) -> io::Result<Option<Image>> {
-    let Intake::Image { bytes, media_type } = intake(bytes) else { return Ok(None) };
-    Ok(Some(Image { hash: (workspace.options.store)(&mut bytes.as_slice())?, media_type }))
+    let Intake::Image { bytes, media_type } = intake(bytes) else {
+        return Ok(None);
+    };
+    Ok(Some(Image {
+        hash: (workspace.options.store)(&mut bytes.as_slice())?,
+        media_type,
+    }))
 }
 
 /// Decodes the whole image, so that a damaged one is found here and not by a provider. Gives a PNG or a JPEG.

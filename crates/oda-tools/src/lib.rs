@@ -3,7 +3,10 @@
 //! Nothing here touches a chat's log. A call is first planned, which says what it would do or needs to ask, and is
 //! run only after the host has saved that.
 
-#![allow(clippy::result_large_err, reason = "the error is a call's result, made at most once")]
+#![allow(
+    clippy::result_large_err,
+    reason = "the error is a call's result, made at most once"
+)]
 
 mod changes;
 mod files;

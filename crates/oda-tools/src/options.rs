@@ -36,7 +36,10 @@ pub struct McpConfig {
     pub timeout: Option<u32>,
 }
 
-#[allow(clippy::type_complexity, reason = "the signatures are the documentation")]
+#[allow(
+    clippy::type_complexity,
+    reason = "the signatures are the documentation"
+)]
 pub struct Options {
     pub cwd: PathBuf,
     /// The chat's attachments and long outputs, named by hash: the only part of the data folder that tools may read.

@@ -62,48 +62,113 @@ pub struct Search {
 fn walk(root: &Path, cwd: &Path) -> WalkBuilder {
     // Only when git is required does the walk stop at a repository's root in its search for `.gitignore` files.
     // Outside a repository, one above the chat's folder belongs to something else, such as the user's dotfiles.
-    let (in_repository, top) = (repository_root(root).is_some(), if root.starts_with(cwd) { cwd } else { root });
-    let looks_up = in_repository || !top.ancestors().skip(1).any(|folder| folder.join(".gitignore").exists());
+    let (in_repository, top) = (
+        repository_root(root).is_some(),
+        if root.starts_with(cwd) { cwd } else { root },
+    );
+    let looks_up = in_repository
+        || !top
+            .ancestors()
+            .skip(1)
+            .any(|folder| folder.join(".gitignore").exists());
     let mut walk = WalkBuilder::new(root);
-    walk.hidden(false).require_git(in_repository).parents(looks_up).sort_by_file_name(Ord::cmp);
+    walk.hidden(false)
+        .require_git(in_repository)
+        .parents(looks_up)
+        .sort_by_file_name(Ord::cmp);
     walk
 }
 
 fn bad_pattern(cause: impl std::fmt::Display) -> ToolResult {
-    ToolResult::error(format!("the pattern is not valid: {}", shorten(&cause.to_string(), 1000)))
+    ToolResult::error(format!(
+        "the pattern is not valid: {}",
+        shorten(&cause.to_string(), 1000)
+    ))
 }
 
 impl Search {
-    pub fn plan_grep(arguments: GrepArguments, workspace: &Workspace, access: &Access) -> Result<Self, Halt> {
+    pub fn plan_grep(
+        arguments: GrepArguments,
+        workspace: &Workspace,
+        access: &Access,
+    ) -> Result<Self, Halt> {
         let mut builder = RegexMatcherBuilder::new();
-        builder.case_insensitive(arguments.ignore_case == Some(true)).multi_line(true).crlf(true).size_limit(10 << 20);
-        let matcher = builder.line_terminator(Some(b'\n')).build(&arguments.pattern).map_err(bad_pattern)?;
+        builder
+            .case_insensitive(arguments.ignore_case == Some(true))
+            .multi_line(true)
+            .crlf(true)
+            .size_limit(10 << 20);
+        let matcher = builder
+            .line_terminator(Some(b'\n'))
+            .build(&arguments.pattern)
+            .map_err(bad_pattern)?;
         let grep = Some((matcher, arguments.context.unwrap_or(0).min(MAX_CONTEXT)));
-        let files = GlobArguments { pattern: arguments.glob.unwrap_or_default(), path: arguments.path };
-        Ok(Self { grep, ..Self::plan_glob(files, workspace, access)? })
+        let files = GlobArguments {
+            pattern: arguments.glob.unwrap_or_default(),
+            path: arguments.path,
+        };
+        Ok(Self {
+            grep,
+            ..Self::plan_glob(files, workspace, access)?
+        })
     }
 
-    pub fn plan_glob(arguments: GlobArguments, workspace: &Workspace, access: &Access) -> Result<Self, Halt> {
+    pub fn plan_glob(
+        arguments: GlobArguments,
+        workspace: &Workspace,
+        access: &Access,
+    ) -> Result<Self, Halt> {
         let (places, permissions) = (workspace.places()?, access.permissions);
-        let mut path = arguments.path.filter(|path| !path.is_empty()).unwrap_or_else(|| ".".to_owned());
-        let excluded =
-            arguments.pattern.strip_prefix('!').map(|rest| rest.trim_start_matches("./").trim_end_matches('/'));
+        let mut path = arguments
+            .path
+            .filter(|path| !path.is_empty())
+            .unwrap_or_else(|| ".".to_owned());
+        let excluded = arguments
+            .pattern
+            .strip_prefix('!')
+            .map(|rest| rest.trim_start_matches("./").trim_end_matches('/'));
         let (excludes, pattern) = (excluded.is_some(), excluded.unwrap_or(&arguments.pattern));
         if pattern.len() > MAX_PATTERN_BYTES || pattern.matches('{').count() > 32 {
             return Err(bad_pattern("it is too long").into());
         }
         // The walk starts at the folders that the pattern spells out.
-        let literal = &pattern[..pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(pattern.len())];
-        let (folders, rest) = pattern.split_at(literal.rfind('/').filter(|_| !excludes).map_or(0, |at| at + 1));
+        let literal = &pattern[..pattern
+            .find(['*', '?', '[', '{', '\\'])
+            .unwrap_or(pattern.len())];
+        let (folders, rest) = pattern.split_at(
+            literal
+                .rfind('/')
+                .filter(|_| !excludes)
+                .map_or(0, |at| at + 1),
+        );
         if !folders.is_empty() {
-            path = if folders.starts_with(['/', '~', '$']) { folders.to_owned() } else { format!("{path}/{folders}") };
+            path = if folders.starts_with(['/', '~', '$']) {
+                folders.to_owned()
+            } else {
+                format!("{path}/{folders}")
+            };
         }
-        let rest = if pattern.contains('/') { rest.to_owned() } else { format!("**/{rest}") };
-        let glob = GlobBuilder::new(&rest).literal_separator(true).build().map_err(bad_pattern)?;
+        let rest = if pattern.contains('/') {
+            rest.to_owned()
+        } else {
+            format!("**/{rest}")
+        };
+        let glob = GlobBuilder::new(&rest)
+            .literal_separator(true)
+            .build()
+            .map_err(bad_pattern)?;
         let glob = (!pattern.is_empty() && !rest.is_empty()).then(|| glob.compile_matcher());
         let root = readable(&places, &path, permissions)?;
-        root.metadata().map_err(|error| cannot("search", &path, error))?;
-        Ok(Self { places, permissions, root, glob, excludes, grep: None })
+        root.metadata()
+            .map_err(|error| cannot("search", &path, error))?;
+        Ok(Self {
+            places,
+            permissions,
+            root,
+            glob,
+            excludes,
+            grep: None,
+        })
     }
 
     fn takes(&self, inner: &Path) -> bool {
@@ -115,29 +180,58 @@ impl Search {
 
     /// Blocks.
     pub fn run(self, secrets: &Secrets, cancel: &CancellationToken) -> ToolResult {
-        let (places, permissions, deadline) = (self.places.clone(), self.permissions, Instant::now() + PATIENCE);
+        let (places, permissions, deadline) = (
+            self.places.clone(),
+            self.permissions,
+            Instant::now() + PATIENCE,
+        );
         let mut walk = walk(&self.root, &places.cwd);
-        walk.filter_entry(move |entry| entry.file_name() != ".git" && places.may_read(entry.path(), permissions));
-        let mut found = Found { text: String::new(), lines: 0, name: String::new(), secrets };
+        walk.filter_entry(move |entry| {
+            entry.file_name() != ".git" && places.may_read(entry.path(), permissions)
+        });
+        let mut found = Found {
+            text: String::new(),
+            lines: 0,
+            name: String::new(),
+            secrets,
+        };
         let context = self.grep.as_ref().map_or(0, |(_, context)| *context);
         let mut searcher = SearcherBuilder::new();
         // A file that is named is searched whatever it holds, as a log may have a NUL in it.
-        let binary = if self.root.is_file() { BinaryDetection::none() } else { BinaryDetection::quit(0) };
-        searcher.binary_detection(binary).heap_limit(Some(MAX_LINE_MEMORY));
-        let mut searcher = searcher.before_context(context).after_context(context).build();
+        let binary = if self.root.is_file() {
+            BinaryDetection::none()
+        } else {
+            BinaryDetection::quit(0)
+        };
+        searcher
+            .binary_detection(binary)
+            .heap_limit(Some(MAX_LINE_MEMORY));
+        let mut searcher = searcher
+            .before_context(context)
+            .after_context(context)
+            .build();
         let (mut unread, stop) = (0, || cancel.is_cancelled() || Instant::now() > deadline);
         for entry in walk.build().take_while(|_| !stop()) {
-            let Ok(entry) = entry.inspect_err(|_| unread += 1) else { continue };
-            let inner = entry.path().strip_prefix(&self.root).unwrap_or(entry.path());
+            let Ok(entry) = entry.inspect_err(|_| unread += 1) else {
+                continue;
+            };
+            let inner = entry
+                .path()
+                .strip_prefix(&self.root)
+                .unwrap_or(entry.path());
             let matches = entry.depth() == 0 || self.takes(inner);
-            let Some(kind) = entry.file_type().filter(|kind| matches && !kind.is_dir()) else { continue };
+            let Some(kind) = entry.file_type().filter(|kind| matches && !kind.is_dir()) else {
+                continue;
+            };
             found.name = self.places.name(entry.path());
             match &self.grep {
                 None => found.add(""),
                 Some((matcher, _)) if kind.is_file() => {
-                    let file = Folder::holding(entry.path(), false).and_then(|(folder, name)| folder.file(name));
-                    let searched =
-                        file.and_then(|file| searcher.search_reader(matcher, Until(file, &stop), &mut found));
+                    let file = Folder::holding(entry.path(), false)
+                        .and_then(|(folder, name)| folder.file(name));
+                    let searched = file.and_then(|file| {
+                        searcher.search_reader(matcher, Until(file, &stop), &mut found)
+                    });
                     unread += usize::from(searched.is_err());
                 }
                 Some(_) => {}
@@ -149,7 +243,11 @@ impl Search {
         if cancel.is_cancelled() {
             return ToolResult::aborted();
         }
-        let mut text = if found.text.is_empty() { "No matches.\n".to_owned() } else { found.text };
+        let mut text = if found.text.is_empty() {
+            "No matches.\n".to_owned()
+        } else {
+            found.text
+        };
         if stop() {
             text += "[The search was ended after 30 s. Narrow it.]";
         } else if unread > 0 {
@@ -164,7 +262,11 @@ struct Until<'a, R>(R, &'a dyn Fn() -> bool);
 
 impl<R: io::Read> io::Read for Until<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.1() { Err(io::ErrorKind::TimedOut.into()) } else { self.0.read(buffer) }
+        if self.1() {
+            Err(io::ErrorKind::TimedOut.into())
+        } else {
+            self.0.read(buffer)
+        }
     }
 }
 
@@ -208,28 +310,59 @@ impl Sink for Found<'_> {
 
 /// Completes `@query`: paths below `cwd` that hold the query's letters in order, best first. Folders end in `/`.
 pub fn find_paths(cwd: &Path, query: &str, limit: usize) -> Vec<String> {
-    let (query, deadline) =
-        (query.trim().trim_start_matches("./").to_lowercase(), Instant::now() + COMPLETION_PATIENCE);
+    let (query, deadline) = (
+        query.trim().trim_start_matches("./").to_lowercase(),
+        Instant::now() + COMPLETION_PATIENCE,
+    );
     let mut ranked = Vec::new();
     let mut walk = walk(cwd, cwd);
     walk.filter_entry(|entry| entry.file_name() != ".git");
     // The top levels come first, so that one huge folder cannot use up the search before they are seen.
     let (shallow, deep) = (walk.clone().max_depth(Some(2)).build(), walk.build());
-    let entries = shallow.flatten().skip(1).chain(deep.flatten().filter(|entry| entry.depth() > 2));
-    for entry in entries.take(MAX_COMPLETION_ENTRIES).take_while(|_| Instant::now() < deadline) {
-        let Some(path) = entry.path().strip_prefix(cwd).ok().and_then(Path::to_str) else { continue };
-        let path = format!("{path}{}", if entry.file_type().is_some_and(|kind| kind.is_dir()) { "/" } else { "" });
-        let (lower, name) = (path.to_lowercase(), entry.file_name().to_string_lossy().to_lowercase());
+    let entries = shallow
+        .flatten()
+        .skip(1)
+        .chain(deep.flatten().filter(|entry| entry.depth() > 2));
+    for entry in entries
+        .take(MAX_COMPLETION_ENTRIES)
+        .take_while(|_| Instant::now() < deadline)
+    {
+        let Some(path) = entry.path().strip_prefix(cwd).ok().and_then(Path::to_str) else {
+            continue;
+        };
+        let path = format!(
+            "{path}{}",
+            if entry.file_type().is_some_and(|kind| kind.is_dir()) {
+                "/"
+            } else {
+                ""
+            }
+        );
+        let (lower, name) = (
+            path.to_lowercase(),
+            entry.file_name().to_string_lossy().to_lowercase(),
+        );
         let mut letters = lower.chars();
-        let in_order = query.chars().all(|wanted| letters.any(|letter| letter == wanted));
+        let in_order = query
+            .chars()
+            .all(|wanted| letters.any(|letter| letter == wanted));
         let tests = [
             name.starts_with(&query) || lower.starts_with(&query),
             name.contains(&query),
             lower.contains(&query),
             in_order,
         ];
-        ranked.extend(tests.iter().position(|&passes| passes).map(|rank| (rank, entry.depth(), path)));
+        ranked.extend(
+            tests
+                .iter()
+                .position(|&passes| passes)
+                .map(|rank| (rank, entry.depth(), path)),
+        );
     }
     ranked.sort();
-    ranked.into_iter().take(limit).map(|(_, _, path)| path).collect()
+    ranked
+        .into_iter()
+        .take(limit)
+        .map(|(_, _, path)| path)
+        .collect()
 }

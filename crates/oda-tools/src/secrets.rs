@@ -34,18 +34,33 @@ pub struct Secrets {
 impl Secrets {
     /// Starts with the credentials in the settings of MCP servers.
     pub fn new(options: &Options) -> Self {
-        let settings = options.mcp.values().flat_map(|server| server.env.iter().chain(&server.headers));
-        let is_credential = |name: &str| CREDENTIAL_ENDINGS.iter().any(|ending| name.to_lowercase().ends_with(ending));
-        let credentials =
-            settings.filter(|(name, _)| is_credential(name)).filter_map(|(_, value)| value.split_whitespace().last());
+        let settings = options
+            .mcp
+            .values()
+            .flat_map(|server| server.env.iter().chain(&server.headers));
+        let is_credential = |name: &str| {
+            CREDENTIAL_ENDINGS
+                .iter()
+                .any(|ending| name.to_lowercase().ends_with(ending))
+        };
+        let credentials = settings
+            .filter(|(name, _)| is_credential(name))
+            .filter_map(|(_, value)| value.split_whitespace().last());
         let secrets = Self::default();
         credentials.for_each(|credential| secrets.add(credential));
         secrets
     }
 
     pub fn add(&self, secret: &str) {
-        let (secret, mut finders) = (secret.trim(), self.finders.write().unwrap_or_else(PoisonError::into_inner));
-        if !is_stand_in(secret) && finders.iter().all(|finder| finder.needle() != secret.as_bytes()) {
+        let (secret, mut finders) = (
+            secret.trim(),
+            self.finders.write().unwrap_or_else(PoisonError::into_inner),
+        );
+        if !is_stand_in(secret)
+            && finders
+                .iter()
+                .all(|finder| finder.needle() != secret.as_bytes())
+        {
             finders.push(Finder::new(secret).into_owned());
             finders.sort_by_key(|finder| std::cmp::Reverse(finder.needle().len()));
         }
@@ -56,7 +71,9 @@ impl Secrets {
     }
 
     pub fn are_in(&self, bytes: &[u8]) -> bool {
-        self.finders().iter().any(|finder| finder.find(bytes).is_some())
+        self.finders()
+            .iter()
+            .any(|finder| finder.find(bytes).is_some())
     }
 
     pub fn scrub<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
@@ -83,7 +100,15 @@ impl Secrets {
 
     /// How many bytes at the end could be the start of a secret, and so must wait for what follows.
     pub fn undecided(&self, bytes: &[u8]) -> usize {
-        let longest = |secret: &[u8]| (1..secret.len()).rev().find(|&length| bytes.ends_with(&secret[..length]));
-        self.finders().iter().filter_map(|finder| longest(finder.needle())).max().unwrap_or(0)
+        let longest = |secret: &[u8]| {
+            (1..secret.len())
+                .rev()
+                .find(|&length| bytes.ends_with(&secret[..length]))
+        };
+        self.finders()
+            .iter()
+            .filter_map(|finder| longest(finder.needle()))
+            .max()
+            .unwrap_or(0)
     }
 }

@@ -4,7 +4,10 @@ use std::io;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use oda_core::text::{head_and_tail, one_line};
-use oda_core::{Approval, Code, FileChange, Hash, Permissions, Plan, Refusal, ToolResult, ToolSpec, parse_arguments};
+use oda_core::{
+    Approval, Code, FileChange, Hash, Permissions, Plan, Refusal, ToolResult, ToolSpec,
+    parse_arguments,
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::changes::Changes;
@@ -18,8 +21,9 @@ use crate::{Options, instructions, lock};
 const MAX_NOTICES: usize = 20;
 const MAX_RESULT_BYTES: usize = 80_000;
 
-static BUILT_IN: LazyLock<Vec<ToolSpec>> =
-    LazyLock::new(|| serde_json::from_str(include_str!("../prompts/tools.json")).expect("a test reads this file"));
+static BUILT_IN: LazyLock<Vec<ToolSpec>> = LazyLock::new(|| {
+    serde_json::from_str(include_str!("../prompts/tools.json")).expect("a test reads this file")
+});
 
 /// What a turn starts with.
 #[derive(Clone, Debug, PartialEq)]
@@ -41,7 +45,11 @@ pub struct Access<'a> {
 
 impl Access<'_> {
     pub(crate) fn require(&self, approval: Approval) -> Result<(), Halt> {
-        if self.approved { Ok(()) } else { Err(Halt::Ask(approval)) }
+        if self.approved {
+            Ok(())
+        } else {
+            Err(Halt::Ask(approval))
+        }
     }
 }
 
@@ -92,8 +100,17 @@ impl Toolbox {
     /// Does no I/O and needs no runtime.
     pub fn new(options: Options) -> Self {
         let workspace = Arc::new(Workspace::new(options));
-        let (jobs, changes) = (Jobs::new(workspace.clone()).into(), Changes::new(workspace.clone()).into());
-        Self { servers: Servers::new(&workspace), jobs, changes, workspace, asked: None.into() }
+        let (jobs, changes) = (
+            Jobs::new(workspace.clone()).into(),
+            Changes::new(workspace.clone()).into(),
+        );
+        Self {
+            servers: Servers::new(&workspace),
+            jobs,
+            changes,
+            workspace,
+            asked: None.into(),
+        }
     }
 
     /// From now on, `secret` is scrubbed from every result, live output, diff and stored output.
@@ -105,11 +122,18 @@ impl Toolbox {
     pub async fn prepare(&self, permissions: Permissions) -> Prepared {
         self.workspace.forget_guards();
         let (served, mut problems) = self.servers.prepare(permissions).await;
-        if let Some(cause) = self.workspace.sandbox_failure().filter(|_| permissions != Permissions::Full) {
-            problems.push(format!("There is no sandbox: {cause}. Every command asks for approval."));
+        if let Some(cause) = self
+            .workspace
+            .sandbox_failure()
+            .filter(|_| permissions != Permissions::Full)
+        {
+            problems.push(format!(
+                "There is no sandbox: {cause}. Every command asks for approval."
+            ));
         }
         let instructions = instructions::gather(&self.workspace, &mut problems);
-        let notice = |problem| Refusal::new(Code::ToolsUnavailable, self.workspace.secrets.text(problem));
+        let notice =
+            |problem| Refusal::new(Code::ToolsUnavailable, self.workspace.secrets.text(problem));
         Prepared {
             tools: BUILT_IN.iter().cloned().chain(served).collect(),
             instructions,
@@ -121,11 +145,22 @@ impl Toolbox {
     pub fn plan(&self, name: &str, arguments: &str, access: &Access) -> (Plan, Option<Action>) {
         match self.plan_as_asked(name, arguments, access) {
             Ok(work) => {
-                let intent = if let Work::Write(write) = &work { Some(write.intent()) } else { None };
-                (Plan::Run(intent), Some(Action { work, permissions: access.permissions }))
+                let intent = if let Work::Write(write) = &work {
+                    Some(write.intent())
+                } else {
+                    None
+                };
+                (
+                    Plan::Run(intent),
+                    Some(Action {
+                        work,
+                        permissions: access.permissions,
+                    }),
+                )
             }
             Err(Halt::Ask(approval)) => {
-                *lock(&self.asked) = Some((name.to_owned(), arguments.to_owned(), approval.clone()));
+                *lock(&self.asked) =
+                    Some((name.to_owned(), arguments.to_owned(), approval.clone()));
                 (Plan::Ask(approval), None)
             }
             Err(Halt::Done(result)) => (Plan::Done(self.scrubbed(result)), None),
@@ -134,7 +169,8 @@ impl Toolbox {
 
     /// While the user thinks, a job can point a link elsewhere. An approval holds only for what was shown.
     fn plan_as_asked(&self, name: &str, arguments: &str, access: &Access) -> Result<Work, Halt> {
-        let asked = lock(&self.asked).take_if(|asked| access.approved && asked.0 == name && asked.1 == arguments);
+        let asked = lock(&self.asked)
+            .take_if(|asked| access.approved && asked.0 == name && asked.1 == arguments);
         let work = self.plan_work(name, arguments, access)?;
         match (&work, asked) {
             (Work::Write(write), Some((_, _, shown))) if write.approval().is_some_and(|now| *now != shown) => {
@@ -150,23 +186,51 @@ impl Toolbox {
         Ok(match name {
             "bash" => Work::Bash(Bash::plan(parse_arguments(arguments)?, workspace, access)?),
             "read" => Work::Read(Read::plan(parse_arguments(arguments)?, workspace, access)?),
-            "write" => Work::Write(Write::plan_write(parse_arguments(arguments)?, workspace, access)?),
-            "edit" => Work::Write(Write::plan_edit(parse_arguments(arguments)?, workspace, access)?),
-            "grep" => Work::Search(Search::plan_grep(parse_arguments(arguments)?, workspace, access)?.into()),
-            "glob" => Work::Search(Search::plan_glob(parse_arguments(arguments)?, workspace, access)?.into()),
+            "write" => Work::Write(Write::plan_write(
+                parse_arguments(arguments)?,
+                workspace,
+                access,
+            )?),
+            "edit" => Work::Write(Write::plan_edit(
+                parse_arguments(arguments)?,
+                workspace,
+                access,
+            )?),
+            "grep" => Work::Search(
+                Search::plan_grep(parse_arguments(arguments)?, workspace, access)?.into(),
+            ),
+            "glob" => Work::Search(
+                Search::plan_glob(parse_arguments(arguments)?, workspace, access)?.into(),
+            ),
             "jobs" => Work::Jobs(parse_arguments(arguments)?),
             _ => {
-                let unknown = || ToolResult::error(format!("there is no tool named \"{}\"", one_line(name, 100)));
-                Work::Mcp(self.servers.plan(name, arguments, access).ok_or_else(unknown)??)
+                let unknown = || {
+                    ToolResult::error(format!(
+                        "there is no tool named \"{}\"",
+                        one_line(name, 100)
+                    ))
+                };
+                Work::Mcp(
+                    self.servers
+                        .plan(name, arguments, access)
+                        .ok_or_else(unknown)??,
+                )
             }
         })
     }
 
     /// When cancelled, it returns `ToolResult::aborted()` once the action's processes are gone, or the real result
     /// if the action had finished. `output` gets a command's output in paced and capped pieces.
-    pub async fn run(&self, action: Action, cancel: CancellationToken, output: &(dyn Fn(String) + Sync)) -> ToolResult {
+    pub async fn run(
+        &self,
+        action: Action,
+        cancel: CancellationToken,
+        output: &(dyn Fn(String) + Sync),
+    ) -> ToolResult {
         if matches!(action.work, Work::Bash(_) | Work::Write(_) | Work::Mcp(_)) {
-            cancel.run_until_cancelled(self.changes.begin(action.permissions)).await;
+            cancel
+                .run_until_cancelled(self.changes.begin(action.permissions))
+                .await;
         }
         if cancel.is_cancelled() {
             return ToolResult::aborted();
@@ -174,9 +238,16 @@ impl Toolbox {
         let (workspace, changes) = (self.workspace.clone(), self.changes.clone());
         self.scrubbed(match action.work {
             Work::Bash(bash) => bash.run(&workspace, &self.jobs, &cancel, output).await,
-            Work::Read(read) => looking(cancel.clone(), move || read.run(&workspace, &cancel)).await,
+            Work::Read(read) => {
+                looking(cancel.clone(), move || read.run(&workspace, &cancel)).await
+            }
             Work::Write(write) => blocking(move || write.run(&workspace, &changes)).await,
-            Work::Search(search) => looking(cancel.clone(), move || search.run(&workspace.secrets, &cancel)).await,
+            Work::Search(search) => {
+                looking(cancel.clone(), move || {
+                    search.run(&workspace.secrets, &cancel)
+                })
+                .await
+            }
             Work::Jobs(arguments) => self.jobs.run(arguments, &cancel).await,
             Work::Mcp(call) => call.run(action.permissions, &cancel).await,
         })
@@ -185,7 +256,10 @@ impl Toolbox {
     /// Tools scrub what they cut before they cut it. This covers the rest, such as names and errors.
     fn scrubbed(&self, result: ToolResult) -> ToolResult {
         let text = self.workspace.secrets.text(&result.text);
-        ToolResult { text: head_and_tail(&text, MAX_RESULT_BYTES).into_owned(), ..result }
+        ToolResult {
+            text: head_and_tail(&text, MAX_RESULT_BYTES).into_owned(),
+            ..result
+        }
     }
 
     /// What changed since the last call of this: by `write` and `edit`, and in a git repository by anything.
@@ -229,6 +303,12 @@ async fn blocking(work: impl FnOnce() -> ToolResult + Send + 'static) -> ToolRes
 }
 
 /// Work that changes nothing is not waited for after a Stop: it may be stuck on a slow disk or a pipe.
-async fn looking(cancel: CancellationToken, work: impl FnOnce() -> ToolResult + Send + 'static) -> ToolResult {
-    cancel.run_until_cancelled(blocking(work)).await.unwrap_or_else(ToolResult::aborted)
+async fn looking(
+    cancel: CancellationToken,
+    work: impl FnOnce() -> ToolResult + Send + 'static,
+) -> ToolResult {
+    cancel
+        .run_until_cancelled(blocking(work))
+        .await
+        .unwrap_or_else(ToolResult::aborted)
 }

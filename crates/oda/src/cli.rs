@@ -61,25 +61,34 @@ pub enum Command {
 
 pub const PERMISSIONS: [(&str, &str); 3] = [
     ("read-only", "Read and search; ask before any change"),
-    ("workspace", "Write in the chat's folder; ask for anything more"),
+    (
+        "workspace",
+        "Write in the chat's folder; ask for anything more",
+    ),
     ("full", "Run everything without a sandbox, and never ask"),
 ];
 pub const EFFORTS: [&str; 5] = ["none", "low", "medium", "high", "max"];
 
 /// A setting's value as the API and the configuration spell it.
 pub fn spelling(value: impl Serialize) -> String {
-    serde_json::json!(value).as_str().unwrap_or_default().to_owned()
+    serde_json::json!(value)
+        .as_str()
+        .unwrap_or_default()
+        .to_owned()
 }
 
 /// Parses one of `names` as the API and the configuration spell it.
 fn one_of<T: DeserializeOwned + Clone + Send + Sync + 'static>(
     names: &[&'static str],
 ) -> impl TypedValueParser<Value = T> {
-    PossibleValuesParser::new(names).try_map(|name| serde_json::from_value(name.to_lowercase().into()))
+    PossibleValuesParser::new(names)
+        .try_map(|name| serde_json::from_value(name.to_lowercase().into()))
 }
 
 fn chat_id(text: &str) -> Result<ChatId, String> {
-    text.trim().parse().map_err(|refusal: oda_core::Refusal| refusal.message)
+    text.trim()
+        .parse()
+        .map_err(|refusal: oda_core::Refusal| refusal.message)
 }
 
 #[derive(Debug, Args)]
@@ -97,8 +106,17 @@ pub struct Choices {
 
 impl Choices {
     pub fn settings(&self) -> Settings {
-        let model = self.model.as_deref().map(str::trim).filter(|model| !model.is_empty()).map(str::to_owned);
-        Settings { model, permissions: self.permissions, effort: self.effort }
+        let model = self
+            .model
+            .as_deref()
+            .map(str::trim)
+            .filter(|model| !model.is_empty())
+            .map(str::to_owned);
+        Settings {
+            model,
+            permissions: self.permissions,
+            effort: self.effort,
+        }
     }
 }
 

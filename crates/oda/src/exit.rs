@@ -25,9 +25,10 @@ impl Exit {
     pub fn of(refusal: &Refusal) -> Self {
         match refusal.code {
             Code::SessionWriterHeld => Self::WriterHeld,
-            Code::SessionDamaged | Code::SessionChanged | Code::SessionVersion | Code::SessionUnreadable => {
-                Self::BadLog
-            }
+            Code::SessionDamaged
+            | Code::SessionChanged
+            | Code::SessionVersion
+            | Code::SessionUnreadable => Self::BadLog,
             Code::SessionSaveFailed
             | Code::ModelFailed
             | Code::ContextTooLarge
@@ -69,7 +70,9 @@ impl Failure {
             }
             Self::Stream(error) if error.kind() == ErrorKind::BrokenPipe => Exit::PipeClosed,
             Self::Stream(error) => {
-                note(format!("oda: cannot use the terminal or a standard stream: {error}"));
+                note(format!(
+                    "oda: cannot use the terminal or a standard stream: {error}"
+                ));
                 Exit::Failed
             }
         }

@@ -10,7 +10,15 @@ pub fn visible(line: &str) -> String {
         ' '..='~' => false,
         _ => c.escape_debug().len() > 1 || c.width().unwrap_or(0) == 0,
     };
-    line.chars().map(|c| if hides(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    line.chars()
+        .map(|c| {
+            if hides(c) {
+                c.escape_default().to_string()
+            } else {
+                c.to_string()
+            }
+        })
+        .collect()
 }
 
 /// What a `write` or an `edit` would do. The approval itself names only the file.
@@ -35,7 +43,12 @@ impl Change {
             "edit" => parse_arguments(&call.arguments).ok(),
             "write" => {
                 let Write { path, content } = parse_arguments(&call.arguments).ok()?;
-                Some(Self { path, old_string: String::new(), new_string: content, replace_all: None })
+                Some(Self {
+                    path,
+                    old_string: String::new(),
+                    new_string: content,
+                    replace_all: None,
+                })
             }
             _ => None,
         }
@@ -53,7 +66,10 @@ mod tests {
 
     #[test]
     fn what_cannot_be_seen_is_written_out_and_the_rest_stays() {
-        assert_eq!(visible("a\r\x1b[2K\u{202e}\u{200b}\u{a0}\u{3164}"), r"a\r\u{1b}[2K\u{202e}\u{200b}\u{a0}\u{3164}");
+        assert_eq!(
+            visible("a\r\x1b[2K\u{202e}\u{200b}\u{a0}\u{3164}"),
+            r"a\r\u{1b}[2K\u{202e}\u{200b}\u{a0}\u{3164}"
+        );
         assert_eq!(visible(r#"echo "é 日本" '\n'"#), r#"echo "é 日本" '\n'"#);
     }
 }

@@ -29,12 +29,14 @@ fn main() -> ExitCode {
     oda_host::init();
     let cli = Cli::parse();
     let command = cli.command.unwrap_or(Command::Web(cli.web));
-    let ending = runtime(&command).map_err(Failure::from).and_then(|runtime| {
-        let ending = runtime.block_on(dispatch(command));
-        // A thread may still be waiting for a line from the terminal.
-        runtime.shutdown_background();
-        ending
-    });
+    let ending = runtime(&command)
+        .map_err(Failure::from)
+        .and_then(|runtime| {
+            let ending = runtime.block_on(dispatch(command));
+            // A thread may still be waiting for a line from the terminal.
+            runtime.shutdown_background();
+            ending
+        });
     ExitCode::from(ending.unwrap_or_else(Failure::report) as u8)
 }
 
@@ -64,6 +66,9 @@ async fn dispatch(command: Command) -> Ending {
 }
 
 fn current_folder() -> Result<PathBuf, Refusal> {
-    std::env::current_dir()
-        .map_err(|error| Refusal::invalid(format!("cannot use the current folder: {error}; change to another")))
+    std::env::current_dir().map_err(|error| {
+        Refusal::invalid(format!(
+            "cannot use the current folder: {error}; change to another"
+        ))
+    })
 }

@@ -21,13 +21,20 @@ pub fn manual(markdown: bool) -> Ending {
     let mut root = Cli::command().disable_help_subcommand(true);
     root.build();
     let out = &mut io::stdout().lock();
-    if markdown { reference(&root, out) } else { man_page(&root, out) }?;
+    if markdown {
+        reference(&root, out)
+    } else {
+        man_page(&root, out)
+    }?;
     Ok(Exit::Done)
 }
 
 /// Every command below `command`, each before its own subcommands.
 fn descendants(command: &Command) -> Vec<&Command> {
-    command.get_subcommands().flat_map(|child| [child].into_iter().chain(descendants(child))).collect()
+    command
+        .get_subcommands()
+        .flat_map(|child| [child].into_iter().chain(descendants(child)))
+        .collect()
 }
 
 fn full_name(command: &Command) -> &str {
@@ -52,18 +59,30 @@ fn man_page(root: &Command, out: &mut impl Write) -> io::Result<()> {
         }
         writeln!(out, ".SH \"{}\"", full_name(command).to_uppercase())?;
         for line in String::from_utf8_lossy(&sections).lines() {
-            writeln!(out, "{}", if line.starts_with(".SH") { ".PP" } else { line })?;
+            writeln!(
+                out,
+                "{}",
+                if line.starts_with(".SH") { ".PP" } else { line }
+            )?;
         }
     }
     Ok(())
 }
 
 fn reference(root: &Command, out: &mut impl Write) -> io::Result<()> {
-    writeln!(out, "# Commands\n\nThis page is the output of `oda man --markdown`.")?;
+    writeln!(
+        out,
+        "# Commands\n\nThis page is the output of `oda man --markdown`."
+    )?;
     for command in [root].into_iter().chain(descendants(root)) {
         let help = command.clone().term_width(100).render_help().to_string();
         let lines: Vec<_> = help.trim_end().lines().map(str::trim_end).collect();
-        writeln!(out, "\n## `{}`\n\n```text\n{}\n```", full_name(command), lines.join("\n"))?;
+        writeln!(
+            out,
+            "\n## `{}`\n\n```text\n{}\n```",
+            full_name(command),
+            lines.join("\n")
+        )?;
     }
     Ok(())
 }

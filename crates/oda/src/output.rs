@@ -32,5 +32,9 @@ pub fn show_start(host: &Host) {
 /// Asks on standard error and reads one line. None at the end of the input.
 pub fn ask(question: &str) -> io::Result<Option<String>> {
     write!(io::stderr(), "{} ", inert(question))?;
-    Ok(io::stdin().lines().next().transpose()?.map(|line| line.trim().to_owned()))
+    Ok(io::stdin()
+        .lines()
+        .next()
+        .transpose()?
+        .map(|line| line.trim().to_owned()))
 }

@@ -11,18 +11,29 @@ use crate::exit::{Ending, Exit, Failure};
 use crate::output::{note, say, say_json};
 
 pub async fn run(host: &Host, command: Sessions) -> Ending {
-    let obey = async |chat: Named, command| host.chat(&chat.id).await?.command(command).await.map(drop);
+    let obey =
+        async |chat: Named, command| host.chat(&chat.id).await?.command(command).await.map(drop);
     match command {
         Sessions::List(form) => list(&host.list().await?, form.json, "There are no chats yet.")?,
-        Sessions::Search { text, form } => list(&host.search(text).await?, form.json, "No chat holds that text.")?,
-        Sessions::Show { chat, form } if form.json => say_json(&host.chat(&chat.id).await?.view().await?)?,
+        Sessions::Search { text, form } => list(
+            &host.search(text).await?,
+            form.json,
+            "No chat holds that text.",
+        )?,
+        Sessions::Show { chat, form } if form.json => {
+            say_json(&host.chat(&chat.id).await?.view().await?)?
+        }
         Sessions::Show { chat, .. } => {
             let chat = host.chat(&chat.id).await?;
-            chat.export(Format::Text, BufWriter::new(io::stdout())).await??;
+            chat.export(Format::Text, BufWriter::new(io::stdout()))
+                .await??;
             standing(&chat.view().await?)?;
         }
         Sessions::Export { chat, format } => {
-            host.chat(&chat.id).await?.export(format, BufWriter::new(io::stdout())).await??
+            host.chat(&chat.id)
+                .await?
+                .export(format, BufWriter::new(io::stdout()))
+                .await??
         }
         Sessions::Verify { id: Some(id) } => return verify(host, &id),
         Sessions::Verify { id: None } => {
@@ -30,7 +41,9 @@ pub async fn run(host: &Host, command: Sessions) -> Ending {
                 .list()
                 .await?
                 .iter()
-                .try_fold(Exit::Done, |worst, chat| Ok(worst.max(verify(host, &chat.id)?)));
+                .try_fold(Exit::Done, |worst, chat| {
+                    Ok(worst.max(verify(host, &chat.id)?))
+                });
         }
         Sessions::Branch { chat, seq } => say(host.branch(&chat.id, seq).await?.id().as_str())?,
         Sessions::Salvage(chat) => {
@@ -53,12 +66,24 @@ fn list(chats: &[Summary], json: bool, if_none: &str) -> io::Result<()> {
     if chats.is_empty() {
         note(if_none);
     }
-    let (now, width) = (oda_host::now() as i64, chats.iter().map(|chat| chat.id.as_str().len()).max().unwrap_or(0));
+    let (now, width) = (
+        oda_host::now() as i64,
+        chats
+            .iter()
+            .map(|chat| chat.id.as_str().len())
+            .max()
+            .unwrap_or(0),
+    );
     let rows = chats.iter().map(|chat| {
         let mark = mark(chat);
-        let about =
-            chat.problem.as_ref().map_or_else(|| format!("{}  ({})", chat.title, chat.cwd), ToString::to_string);
-        let found = chat.found.as_ref().map(|found| format!("\n    {}{}{}", found.before, found.text, found.after));
+        let about = chat.problem.as_ref().map_or_else(
+            || format!("{}  ({})", chat.title, chat.cwd),
+            ToString::to_string,
+        );
+        let found = chat
+            .found
+            .as_ref()
+            .map(|found| format!("\n    {}{}{}", found.before, found.text, found.after));
         format!(
             "{:width$}  {:>8}  {mark:9}  {about}{}",
             chat.id,
@@ -66,7 +91,9 @@ fn list(chats: &[Summary], json: bool, if_none: &str) -> io::Result<()> {
             found.unwrap_or_default()
         )
     });
-    rows.collect::<Vec<_>>().chunks(256).try_for_each(|rows| say(rows.join("\n")))
+    rows.collect::<Vec<_>>()
+        .chunks(256)
+        .try_for_each(|rows| say(rows.join("\n")))
 }
 
 pub fn mark(chat: &Summary) -> &'static str {
@@ -91,9 +118,15 @@ pub fn ago(elapsed_ms: i64) -> String {
 
 /// What is still open, after the transcript.
 fn standing(view: &View) -> io::Result<()> {
-    view.queue.iter().try_for_each(|item| say(format!("Waiting: {}", item.text)))?;
-    view.goal.iter().try_for_each(|goal| say(goal.goal.describe()))?;
-    view.notices.iter().for_each(|notice| note(notice.to_string()));
+    view.queue
+        .iter()
+        .try_for_each(|item| say(format!("Waiting: {}", item.text)))?;
+    view.goal
+        .iter()
+        .try_for_each(|goal| say(goal.goal.describe()))?;
+    view.notices
+        .iter()
+        .for_each(|notice| note(notice.to_string()));
     if view.held_elsewhere {
         note("Another copy of Oda is working in this chat.");
     }
@@ -103,8 +136,14 @@ fn standing(view: &View) -> io::Result<()> {
 fn verify(host: &Host, id: &ChatId) -> Ending {
     match host.store().verify(id) {
         Ok(verified) => {
-            say(format!("{id}: {} records, all whole and in order", verified.records))?;
-            verified.notices.iter().for_each(|notice| note(notice.to_string()));
+            say(format!(
+                "{id}: {} records, all whole and in order",
+                verified.records
+            ))?;
+            verified
+                .notices
+                .iter()
+                .for_each(|notice| note(notice.to_string()));
             Ok(Exit::Done)
         }
         Err(refusal) => Ok(Failure::from(refusal).report()),

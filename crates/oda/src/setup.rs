@@ -19,8 +19,13 @@ pub async fn models(host: &Host, json: bool) -> Ending {
         say_json(&listings)?;
         return Ok(Exit::Done);
     }
-    for Listing { provider, models, .. } in &listings {
-        models.iter().try_for_each(|model| say(format!("{provider}/{model}")))?;
+    for Listing {
+        provider, models, ..
+    } in &listings
+    {
+        models
+            .iter()
+            .try_for_each(|model| say(format!("{provider}/{model}")))?;
     }
     for listing in listings.iter().filter(|listing| !listing.ready) {
         note(format!("{}: {}", listing.provider, standing(listing)));
@@ -40,24 +45,46 @@ fn standing(listing: &Listing) -> String {
     }
 }
 
-pub async fn set_up(host: &Host, Setup { model, mut base_url, key_stdin }: Setup) -> Ending {
+pub async fn set_up(
+    host: &Host,
+    Setup {
+        model,
+        mut base_url,
+        key_stdin,
+    }: Setup,
+) -> Ending {
     let interactive = io::stdin().is_terminal() && !key_stdin;
-    let named = model
-        .as_deref()
-        .map(|name| name.split_once('/').map_or((name, None), |(provider, model)| (provider, Some(model))));
-    let mut key = key_stdin.then(|| io::read_to_string(io::stdin().take(MAX_KEY_BYTES))).transpose()?;
-    let listings = if interactive { host.models().await } else { Vec::new() };
+    let named = model.as_deref().map(|name| {
+        name.split_once('/')
+            .map_or((name, None), |(provider, model)| (provider, Some(model)))
+    });
+    let mut key = key_stdin
+        .then(|| io::read_to_string(io::stdin().take(MAX_KEY_BYTES)))
+        .transpose()?;
+    let listings = if interactive {
+        host.models().await
+    } else {
+        Vec::new()
+    };
     let provider = match named {
         Some((provider, _)) => provider.to_owned(),
         None if base_url.is_some() => CUSTOM.to_owned(),
         None if interactive => {
-            let rows = listings.iter().map(|listing| (listing.provider.clone(), standing(listing)));
+            let rows = listings
+                .iter()
+                .map(|listing| (listing.provider.clone(), standing(listing)));
             pick(
                 "provider",
-                rows.chain([(CUSTOM.to_owned(), "any server that speaks Chat Completions".to_owned())]).collect(),
+                rows.chain([(
+                    CUSTOM.to_owned(),
+                    "any server that speaks Chat Completions".to_owned(),
+                )])
+                .collect(),
             )?
         }
-        None => return Err(Refusal::invalid("name a model, as in: oda setup PROVIDER/MODEL").into()),
+        None => {
+            return Err(Refusal::invalid("name a model, as in: oda setup PROVIDER/MODEL").into());
+        }
     };
     if interactive {
         let listing = listings.iter().find(|listing| listing.provider == provider);
@@ -65,23 +92,44 @@ pub async fn set_up(host: &Host, Setup { model, mut base_url, key_stdin }: Setup
             base_url = ask("Its address, such as http://127.0.0.1:8080/v1:")?;
         }
         if listing.is_none_or(|listing| listing.needs_key && !listing.ready) {
-            key = Some(rpassword::prompt_password("Its key (not shown; Enter for none): ")?);
+            key = Some(rpassword::prompt_password(
+                "Its key (not shown; Enter for none): ",
+            )?);
         }
     }
 
-    let choice = |model| Choice { provider: provider.clone(), base_url: base_url.clone(), key: key.clone(), model };
+    let choice = |model| Choice {
+        provider: provider.clone(),
+        base_url: base_url.clone(),
+        key: key.clone(),
+        model,
+    };
     let model = match named.and_then(|(_, model)| model) {
         Some(model) => model.to_owned(),
-        None if interactive => {
-            pick("model", host.set_up(choice(None)).await?.models.into_iter().map(|id| (id, String::new())).collect())?
-        }
+        None if interactive => pick(
+            "model",
+            host.set_up(choice(None))
+                .await?
+                .models
+                .into_iter()
+                .map(|id| (id, String::new()))
+                .collect(),
+        )?,
         None => {
-            host.set_up(choice(None)).await?.models.iter().try_for_each(|model| say(format!("{provider}/{model}")))?;
+            host.set_up(choice(None))
+                .await?
+                .models
+                .iter()
+                .try_for_each(|model| say(format!("{provider}/{model}")))?;
             return Err(Refusal::invalid("name one of these models to save it").into());
         }
     };
     show_start(host);
-    say(host.set_up(choice(Some(model))).await?.saved.unwrap_or_default())?;
+    say(host
+        .set_up(choice(Some(model)))
+        .await?
+        .saved
+        .unwrap_or_default())?;
     Ok(Exit::Done)
 }
 
@@ -91,8 +139,13 @@ fn pick(what: &str, rows: Vec<(String, String)>) -> Result<String, Failure> {
         note(format!("{:3}  {name:12} {about}", index + 1).trim_end());
     }
     let answer = ask(&format!("Which {what}?"))?.filter(|answer| !answer.is_empty());
-    let answer = answer.ok_or_else(|| Refusal::invalid(format!("no {what} was chosen, and nothing was changed")))?;
-    let numbered = answer.parse::<usize>().ok().and_then(|number| rows.get(number.checked_sub(1)?));
+    let answer = answer.ok_or_else(|| {
+        Refusal::invalid(format!("no {what} was chosen, and nothing was changed"))
+    })?;
+    let numbered = answer
+        .parse::<usize>()
+        .ok()
+        .and_then(|number| rows.get(number.checked_sub(1)?));
     Ok(numbered.map_or(answer.clone(), |(name, _)| name.clone()))
 }
 
@@ -111,5 +164,9 @@ pub async fn doctor(host: Result<Host, Refusal>) -> Ending {
             detail.replace('\n', "\n                 ")
         ))?;
     }
-    Ok(if findings.iter().all(|finding| finding.ok) { Exit::Done } else { Exit::Failed })
+    Ok(if findings.iter().all(|finding| finding.ok) {
+        Exit::Done
+    } else {
+        Exit::Failed
+    })
 }

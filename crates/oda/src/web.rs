@@ -11,7 +11,11 @@ use crate::signals::Signals;
 
 pub async fn serve(options: Options, arguments: Web) -> Ending {
     let mut signals = Signals::catch()?;
-    let host = Host::open(Options { defaults: arguments.choices.settings(), attended: true, ..options })?;
+    let host = Host::open(Options {
+        defaults: arguments.choices.settings(),
+        attended: true,
+        ..options
+    })?;
     let mut server = Server::bind(host, current_folder()?, arguments.port).await?;
     server.invite();
     say(server.url())?;

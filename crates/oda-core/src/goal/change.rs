@@ -2,8 +2,8 @@
 
 use crate::text::is_blank;
 use crate::{
-    Accepted, Actor, Blocker, BlockerCode, Budget, Chat, Code, Goal, GoalCommand, GoalEdit, GoalEvent, GoalState,
-    MessageId, Outcome, Record, Refusal, Spent,
+    Accepted, Actor, Blocker, BlockerCode, Budget, Chat, Code, Goal, GoalCommand, GoalEdit,
+    GoalEvent, GoalState, MessageId, Outcome, Record, Refusal, Spent,
 };
 
 /// A change that has passed its checks. The goal is None once it is cleared.
@@ -17,7 +17,10 @@ fn wrong_state(goal: &Goal, wanted: &str) -> Refusal {
     };
     Refusal::new(
         Code::GoalWrongState,
-        format!("the goal is {}, so it cannot be {wanted}; {way_out}", goal.state.as_str()),
+        format!(
+            "the goal is {}, so it cannot be {wanted}; {way_out}",
+            goal.state.as_str()
+        ),
     )
 }
 
@@ -36,8 +39,9 @@ impl Goal {
             );
             Err(Refusal::new(Code::GoalRoundsUsed, message))
         } else if let Some(reason) = self.budget.reached(&self.spent) {
-            let message =
-                format!("{reason}; raise it with /goal edit and --tokens, --cost or --time, then /goal resume");
+            let message = format!(
+                "{reason}; raise it with /goal edit and --tokens, --cost or --time, then /goal resume"
+            );
             Err(Refusal::new(Code::GoalBudgetSpent, message))
         } else {
             Ok(())
@@ -45,17 +49,33 @@ impl Goal {
     }
 
     pub(crate) fn check_unfinished(&self, wanted: &str) -> Result<(), Refusal> {
-        if self.state == GoalState::Complete { Err(wrong_state(self, wanted)) } else { Ok(()) }
+        if self.state == GoalState::Complete {
+            Err(wrong_state(self, wanted))
+        } else {
+            Ok(())
+        }
     }
 
     pub(crate) fn check_active(&self, wanted: &str) -> Result<(), Refusal> {
-        if self.state == GoalState::Active { Ok(()) } else { Err(wrong_state(self, wanted)) }
+        if self.state == GoalState::Active {
+            Ok(())
+        } else {
+            Err(wrong_state(self, wanted))
+        }
     }
 
     fn edited(mut self, edit: GoalEdit) -> Self {
-        let Budget { tokens, cost, time_ms } = edit.budget;
-        self.objective = edit.objective.map_or(self.objective, |objective| objective.trim().to_owned());
-        self.max_rounds = edit.rounds.map_or(self.max_rounds, |more| self.rounds.saturating_add(more));
+        let Budget {
+            tokens,
+            cost,
+            time_ms,
+        } = edit.budget;
+        self.objective = edit
+            .objective
+            .map_or(self.objective, |objective| objective.trim().to_owned());
+        self.max_rounds = edit
+            .rounds
+            .map_or(self.max_rounds, |more| self.rounds.saturating_add(more));
         self.budget = Budget {
             tokens: tokens.or(self.budget.tokens),
             cost: cost.or(self.budget.cost),
@@ -65,12 +85,18 @@ impl Goal {
             // What had no price cannot be counted, so a new budget counts from here.
             self.spent.usage.cost.get_or_insert(0.0);
         }
-        if let Some(check) =
-            edit.check.map(|check| (!is_blank(&check)).then_some(check)).filter(|check| *check != self.check)
+        if let Some(check) = edit
+            .check
+            .map(|check| (!is_blank(&check)).then_some(check))
+            .filter(|check| *check != self.check)
         {
             (self.check, self.last_check) = (check, None);
         }
-        Self { streak: None, idle_rounds: 0, ..self }
+        Self {
+            streak: None,
+            idle_rounds: 0,
+            ..self
+        }
     }
 }
 
@@ -81,7 +107,11 @@ impl Chat {
         revision: Option<u64>,
         message: Option<MessageId>,
     ) -> Result<Accepted, Refusal> {
-        if command == GoalCommand::Show || message.as_ref().is_some_and(|id| self.state.ledger.has_accepted(id)) {
+        if command == GoalCommand::Show
+            || message
+                .as_ref()
+                .is_some_and(|id| self.state.ledger.has_accepted(id))
+        {
             return Ok(self.show_goal());
         }
         self.check_not_archived()?;
@@ -97,10 +127,10 @@ impl Chat {
 
     /// The answer to `/goal`. It needs no lock.
     pub fn show_goal(&self) -> Accepted {
-        Accepted::Reply(
-            self.goal()
-                .map_or_else(|_| "There is no goal. Set one with /goal OBJECTIVE.".to_owned(), |goal| goal.describe()),
-        )
+        Accepted::Reply(self.goal().map_or_else(
+            |_| "There is no goal. Set one with /goal OBJECTIVE.".to_owned(),
+            |goal| goal.describe(),
+        ))
     }
 
     pub(crate) fn check_revision(&self, known: Option<u64>) -> Result<(), Refusal> {
@@ -114,20 +144,37 @@ impl Chat {
 
     /// The goal, with its time counted up to now.
     pub(crate) fn goal(&self) -> Result<Goal, Refusal> {
-        let goal = self.state.ledger.goal.as_ref().ok_or_else(Refusal::no_goal)?;
-        Ok(Goal { spent: self.spent_by_now(goal), ..goal.clone() })
+        let goal = self
+            .state
+            .ledger
+            .goal
+            .as_ref()
+            .ok_or_else(Refusal::no_goal)?;
+        Ok(Goal {
+            spent: self.spent_by_now(goal),
+            ..goal.clone()
+        })
     }
 
     /// None if the goal is already as the command wants it.
-    pub(crate) fn check_change(&self, command: GoalCommand, by: Actor) -> Result<Option<Change>, Refusal> {
+    pub(crate) fn check_change(
+        &self,
+        command: GoalCommand,
+        by: Actor,
+    ) -> Result<Option<Change>, Refusal> {
         command.edit().map_or(Ok(()), GoalEdit::check)?;
         let (event, goal) = match command {
             GoalCommand::Show => return Ok(None),
             GoalCommand::Ensure(edit) => match self.goal() {
-                Ok(goal) if Some(goal.objective.as_str()) == edit.objective.as_deref().map(str::trim) => {
+                Ok(goal)
+                    if Some(goal.objective.as_str())
+                        == edit.objective.as_deref().map(str::trim) =>
+                {
                     match goal.state {
                         GoalState::Active => return self.check_change(GoalCommand::Resume, by),
-                        GoalState::Paused => return Err(wrong_state(&goal, "taken up again by repeating it")),
+                        GoalState::Paused => {
+                            return Err(wrong_state(&goal, "taken up again by repeating it"));
+                        }
                         GoalState::Blocked | GoalState::Complete => return Ok(None),
                     }
                 }
@@ -141,14 +188,23 @@ impl Chat {
                     edit.rounds.get_or_insert(self.rules.rounds);
                 }
                 if edit == GoalEdit::default() {
-                    return Err(Refusal::new(Code::GoalEmpty, "say what to change, as in: /goal edit NEW OBJECTIVE"));
+                    return Err(Refusal::new(
+                        Code::GoalEmpty,
+                        "say what to change, as in: /goal edit NEW OBJECTIVE",
+                    ));
                 }
                 (GoalEvent::Edited, goal.edited(edit))
             }
             GoalCommand::Pause => {
                 let goal = self.goal()?;
                 goal.check_active("paused")?;
-                (GoalEvent::Paused, Goal { state: GoalState::Paused, ..goal })
+                (
+                    GoalEvent::Paused,
+                    Goal {
+                        state: GoalState::Paused,
+                        ..goal
+                    },
+                )
             }
             GoalCommand::Resume => {
                 let goal = self.goal()?;
@@ -158,7 +214,13 @@ impl Chat {
                 }
                 (
                     GoalEvent::Resumed,
-                    Goal { state: GoalState::Active, blocker: None, streak: None, idle_rounds: 0, ..goal },
+                    Goal {
+                        state: GoalState::Active,
+                        blocker: None,
+                        streak: None,
+                        idle_rounds: 0,
+                        ..goal
+                    },
                 )
             }
             GoalCommand::Clear => return self.goal().map(|_| Some((GoalEvent::Cleared, None))),
@@ -170,7 +232,13 @@ impl Chat {
         if edit.objective.is_none() {
             return Err(GoalEdit::empty());
         }
-        if let Some(goal) = self.state.ledger.goal.as_ref().filter(|goal| goal.state != GoalState::Complete) {
+        if let Some(goal) = self
+            .state
+            .ledger
+            .goal
+            .as_ref()
+            .filter(|goal| goal.state != GoalState::Complete)
+        {
             let state = goal.state.as_str();
             let message = format!(
                 "this chat's goal is {state} and unfinished; change it with /goal edit, or /goal clear it first"
@@ -195,15 +263,25 @@ impl Chat {
         Ok(blank.edited(edit))
     }
 
-    pub(crate) fn change_goal(&mut self, (event, mut goal): Change, by: Actor, message: Option<MessageId>) {
+    pub(crate) fn change_goal(
+        &mut self,
+        (event, mut goal): Change,
+        by: Actor,
+        message: Option<MessageId>,
+    ) {
         let ledger = &self.state.ledger;
-        let was_active = ledger.goal.as_ref().is_some_and(|goal| goal.state == GoalState::Active);
+        let was_active = ledger
+            .goal
+            .as_ref()
+            .is_some_and(|goal| goal.state == GoalState::Active);
         let same = event == GoalEvent::Counted || (event == GoalEvent::Resumed && was_active);
         let revision = ledger.goal_revision + u64::from(!same);
         goal.iter_mut().for_each(|goal| goal.revision = revision);
 
         let starts = matches!(event, GoalEvent::Created | GoalEvent::Resumed);
-        let active = goal.as_ref().is_some_and(|goal| goal.state == GoalState::Active);
+        let active = goal
+            .as_ref()
+            .is_some_and(|goal| goal.state == GoalState::Active);
         self.live.going = (starts || (active && self.live.going.is_some())).then_some(self.now);
         self.live.queue_runs |= starts;
         if event != GoalEvent::Counted {
@@ -212,11 +290,19 @@ impl Chat {
         if let Some(turn) = self.live.turn.as_mut().filter(|_| by == Actor::Model) {
             turn.known_revision = revision;
         }
-        self.record(Record::GoalChanged { event, by, revision, goal, message });
+        self.record(Record::GoalChanged {
+            event,
+            by,
+            revision,
+            goal,
+            message,
+        });
         let overtakes_round = match event {
             GoalEvent::Paused | GoalEvent::Cleared => self.round_has_not_begun(),
             GoalEvent::Edited => {
-                self.state.ledger.in_round() && self.has_unsent_request() && self.spent_budget().is_some()
+                self.state.ledger.in_round()
+                    && self.has_unsent_request()
+                    && self.spent_budget().is_some()
             }
             _ => false,
         };
@@ -227,18 +313,40 @@ impl Chat {
 
     /// Pauses the goal if it is active.
     pub(crate) fn pause_goal(&mut self) {
-        if let Some(goal) = self.goal().ok().filter(|goal| goal.state == GoalState::Active) {
+        if let Some(goal) = self
+            .goal()
+            .ok()
+            .filter(|goal| goal.state == GoalState::Active)
+        {
             // What made the pause also ends the turn, and in its own way.
             let turn = self.live.turn.take();
-            self.change_goal((GoalEvent::Paused, Some(Goal { state: GoalState::Paused, ..goal })), Actor::User, None);
+            self.change_goal(
+                (
+                    GoalEvent::Paused,
+                    Some(Goal {
+                        state: GoalState::Paused,
+                        ..goal
+                    }),
+                ),
+                Actor::User,
+                None,
+            );
             self.live.turn = turn;
         }
     }
 
     /// Blocks the goal if it is active. Outside a round, the closing message follows at once.
     pub(crate) fn block_goal(&mut self, code: BlockerCode, message: String, by: Actor) {
-        if let Some(goal) = self.goal().ok().filter(|goal| goal.state == GoalState::Active) {
-            let goal = Goal { state: GoalState::Blocked, blocker: Some(Blocker { code, message }), ..goal };
+        if let Some(goal) = self
+            .goal()
+            .ok()
+            .filter(|goal| goal.state == GoalState::Active)
+        {
+            let goal = Goal {
+                state: GoalState::Blocked,
+                blocker: Some(Blocker { code, message }),
+                ..goal
+            };
             self.change_goal((GoalEvent::Blocked, Some(goal)), by, None);
             if by == Actor::Runtime && !self.state.ledger.in_round() {
                 self.conclude();

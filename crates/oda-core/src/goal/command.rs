@@ -71,23 +71,39 @@ impl GoalEdit {
             if word == "--" {
                 break;
             }
-            let (name, value) = word.split_once('=').map_or((&*word, None), |(name, value)| (name, Some(value)));
+            let (name, value) = word
+                .split_once('=')
+                .map_or((&*word, None), |(name, value)| (name, Some(value)));
             let name = name.to_ascii_lowercase();
             let mut value = || match value {
                 Some(value) => Ok(value.to_owned()),
-                None if rest.is_empty() => Err(bad_option(format!("{name} needs a value; the options are {OPTIONS}"))),
+                None if rest.is_empty() => Err(bad_option(format!(
+                    "{name} needs a value; the options are {OPTIONS}"
+                ))),
                 None => next_word(&mut rest),
             };
             match name.as_str() {
-                "--rounds" => edit.rounds = Some(number(&name, &value()?, "a whole number, such as 20")?),
-                "--tokens" => edit.budget.tokens = Some(number(&name, &value()?, "a whole number, such as 2000000")?),
+                "--rounds" => {
+                    edit.rounds = Some(number(&name, &value()?, "a whole number, such as 20")?)
+                }
+                "--tokens" => {
+                    edit.budget.tokens =
+                        Some(number(&name, &value()?, "a whole number, such as 2000000")?)
+                }
                 "--cost" => {
-                    edit.budget.cost = Some(number(&name, value()?.trim_start_matches('$'), "dollars, such as 2.50")?)
+                    edit.budget.cost = Some(number(
+                        &name,
+                        value()?.trim_start_matches('$'),
+                        "dollars, such as 2.50",
+                    )?)
                 }
                 "--check" => edit.check = Some(value()?),
                 "--time" => {
-                    let time: humantime::Duration =
-                        number(&name, &value()?.to_lowercase(), "a time, such as 8h or 1h30m")?;
+                    let time: humantime::Duration = number(
+                        &name,
+                        &value()?.to_lowercase(),
+                        "a time, such as 8h or 1h30m",
+                    )?;
                     edit.budget.time_ms = Some(time.as_millis().try_into().unwrap_or(u64::MAX));
                 }
                 _ => {
@@ -103,31 +119,59 @@ impl GoalEdit {
     }
 
     pub(crate) fn check(&self) -> Result<(), Refusal> {
-        let Budget { tokens, cost, time_ms } = self.budget;
+        let Budget {
+            tokens,
+            cost,
+            time_ms,
+        } = self.budget;
         if self.objective.as_deref().is_some_and(is_blank) {
             return Err(Self::empty());
         }
-        if self.objective.as_ref().is_some_and(|objective| objective.len() > MAX_OBJECTIVE_BYTES) {
+        if self
+            .objective
+            .as_ref()
+            .is_some_and(|objective| objective.len() > MAX_OBJECTIVE_BYTES)
+        {
             let message = format!(
                 "an objective holds at most {} KiB; put the details in a file and name it",
                 MAX_OBJECTIVE_BYTES >> 10
             );
             return Err(Refusal::new(Code::PromptTooLarge, message));
         }
-        if self.check.as_ref().is_some_and(|check| check.len() > MAX_CHECK_BYTES) {
-            return Err(bad_option(format!("--check holds at most {} KiB; put it in a script", MAX_CHECK_BYTES >> 10)));
+        if self
+            .check
+            .as_ref()
+            .is_some_and(|check| check.len() > MAX_CHECK_BYTES)
+        {
+            return Err(bad_option(format!(
+                "--check holds at most {} KiB; put it in a script",
+                MAX_CHECK_BYTES >> 10
+            )));
         }
-        if self.rounds.is_some_and(|rounds| !(1..=MAX_ROUNDS).contains(&rounds)) {
-            return Err(bad_option(format!("--rounds must be from 1 to {MAX_ROUNDS}; /goal pause holds a goal")));
+        if self
+            .rounds
+            .is_some_and(|rounds| !(1..=MAX_ROUNDS).contains(&rounds))
+        {
+            return Err(bad_option(format!(
+                "--rounds must be from 1 to {MAX_ROUNDS}; /goal pause holds a goal"
+            )));
         }
-        if tokens == Some(0) || time_ms == Some(0) || cost.is_some_and(|cost| !(cost.is_finite() && cost > 0.0)) {
-            return Err(bad_option("a budget must be more than 0; leave it out to have none"));
+        if tokens == Some(0)
+            || time_ms == Some(0)
+            || cost.is_some_and(|cost| !(cost.is_finite() && cost > 0.0))
+        {
+            return Err(bad_option(
+                "a budget must be more than 0; leave it out to have none",
+            ));
         }
         Ok(())
     }
 
     pub(crate) fn empty() -> Refusal {
-        Refusal::new(Code::GoalEmpty, "a goal needs an objective, as in: /goal --rounds 20 make the tests pass")
+        Refusal::new(
+            Code::GoalEmpty,
+            "a goal needs an objective, as in: /goal --rounds 20 make the tests pass",
+        )
     }
 }
 
@@ -140,17 +184,27 @@ impl Refusal {
 }
 
 fn number<T: FromStr>(option: &str, value: &str, form: &str) -> Result<T, Refusal> {
-    value.trim().parse().map_err(|_| bad_option(format!("{option} takes {form}, not {:?}", shorten(value, 40))))
+    value.trim().parse().map_err(|_| {
+        bad_option(format!(
+            "{option} takes {form}, not {:?}",
+            shorten(value, 40)
+        ))
+    })
 }
 
 /// Takes one shell word off the front. What follows may be prose with stray quotes, so it must stay untouched.
 fn next_word(rest: &mut &str) -> Result<String, Refusal> {
-    let ends = rest.match_indices(char::is_whitespace).map(|(end, _)| end).chain([rest.len()]);
+    let ends = rest
+        .match_indices(char::is_whitespace)
+        .map(|(end, _)| end)
+        .chain([rest.len()]);
     for end in ends.take_while(|end| *end <= 2 * MAX_CHECK_BYTES) {
         if let Some(mut words) = shlex::split(&rest[..end]) {
             *rest = rest[end..].trim_start();
             return Ok(words.pop().unwrap_or_default());
         }
     }
-    Err(bad_option("a quote in the options is not closed; close it before the objective"))
+    Err(bad_option(
+        "a quote in the options is not closed; close it before the objective",
+    ))
 }

@@ -156,14 +156,19 @@ impl Budget {
     pub(crate) fn reached(&self, spent: &Spent) -> Option<String> {
         let Spent { usage, time_ms } = spent;
         if let Some(limit) = self.tokens.filter(|limit| usage.tokens() >= *limit) {
-            return Some(format!("the budget of {limit} tokens is spent ({} used)", usage.tokens()));
+            return Some(format!(
+                "the budget of {limit} tokens is spent ({} used)",
+                usage.tokens()
+            ));
         }
         match (self.cost, usage.cost) {
             (Some(limit), Some(cost)) if cost >= limit => {
                 return Some(format!("the budget of ${limit} is spent (${cost:.4} used)"));
             }
             (Some(limit), None) if usage.tokens() > 0 => {
-                return Some(format!("the budget of ${limit} cannot be kept, as the price of a request is unknown"));
+                return Some(format!(
+                    "the budget of ${limit} cannot be kept, as the price of a request is unknown"
+                ));
             }
             _ => {}
         }
@@ -174,9 +179,15 @@ impl Budget {
     /// What remains after `spent`.
     pub(crate) fn less(&self, spent: &Spent) -> Self {
         Self {
-            tokens: self.tokens.map(|limit| limit.saturating_sub(spent.usage.tokens())),
-            cost: self.cost.map(|limit| limit - spent.usage.cost.unwrap_or(0.0)),
-            time_ms: self.time_ms.map(|limit| limit.saturating_sub(spent.time_ms)),
+            tokens: self
+                .tokens
+                .map(|limit| limit.saturating_sub(spent.usage.tokens())),
+            cost: self
+                .cost
+                .map(|limit| limit - spent.usage.cost.unwrap_or(0.0)),
+            time_ms: self
+                .time_ms
+                .map(|limit| limit.saturating_sub(spent.time_ms)),
         }
     }
 }
@@ -188,20 +199,43 @@ impl Goal {
 
     /// Tokens, cost and time, each against its budget.
     pub fn spend(&self) -> String {
-        let of = |limit: Option<String>| limit.map(|limit| format!(" of {limit}")).unwrap_or_default();
+        let of = |limit: Option<String>| {
+            limit
+                .map(|limit| format!(" of {limit}"))
+                .unwrap_or_default()
+        };
         let Self { spent, budget, .. } = self;
-        let mut text = format!("{}{} tokens", spent.usage.tokens(), of(budget.tokens.map(|limit| limit.to_string())));
+        let mut text = format!(
+            "{}{} tokens",
+            spent.usage.tokens(),
+            of(budget.tokens.map(|limit| limit.to_string()))
+        );
         if let Some(cost) = spent.usage.cost {
-            let _ = write!(text, ", ${cost:.2}{}", of(budget.cost.map(|limit| format!("${limit:.2}"))));
+            let _ = write!(
+                text,
+                ", ${cost:.2}{}",
+                of(budget.cost.map(|limit| format!("${limit:.2}")))
+            );
         }
-        format!("{text}, {}{}", duration(spent.time_ms), of(budget.time_ms.map(duration)))
+        format!(
+            "{text}, {}{}",
+            duration(spent.time_ms),
+            of(budget.time_ms.map(duration))
+        )
     }
 
     /// The whole goal in words, for the user and the model alike.
     pub fn describe(&self) -> String {
-        let Self { objective, rounds, max_rounds, .. } = self;
+        let Self {
+            objective,
+            rounds,
+            max_rounds,
+            ..
+        } = self;
         let (state, spend) = (self.state.as_str(), self.spend());
-        let mut text = format!("Goal ({state}): {objective}\nRounds: {rounds} of {max_rounds}. Spent: {spend}.");
+        let mut text = format!(
+            "Goal ({state}): {objective}\nRounds: {rounds} of {max_rounds}. Spent: {spend}."
+        );
         if let Some(check) = &self.check {
             let last = match &self.last_check {
                 Some(CheckResult { passed: true, .. }) => " (passed)",

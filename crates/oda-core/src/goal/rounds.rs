@@ -2,8 +2,8 @@
 
 use crate::turn::Phase;
 use crate::{
-    Actor, BlockerCode, Budget, Chat, Code, Effect, Goal, GoalEvent, GoalState, Opening, Outcome, Record, Refusal,
-    Spent, Time, Usage,
+    Actor, BlockerCode, Budget, Chat, Code, Effect, Goal, GoalEvent, GoalState, Opening, Outcome,
+    Record, Refusal, Spent, Time, Usage,
 };
 
 /// This many rounds in a row without a successful call block a goal.
@@ -12,8 +12,12 @@ const MAX_IDLE_ROUNDS: u32 = 3;
 impl Chat {
     /// When the chat is free and no message waits: opens a round, or blocks the goal. Says whether it did either.
     pub(crate) fn advance_goal(&mut self) -> bool {
-        let Some(goal) = self.goal().ok().filter(|_| self.live.going.is_some()) else { return false };
-        self.live.waiting.take_if(|waiting| waiting.until.is_some_and(|until| until <= self.now));
+        let Some(goal) = self.goal().ok().filter(|_| self.live.going.is_some()) else {
+            return false;
+        };
+        self.live
+            .waiting
+            .take_if(|waiting| waiting.until.is_some_and(|until| until <= self.now));
         if let Some(reason) = goal.budget.reached(&goal.spent) {
             self.block_goal(BlockerCode::Budget, reason, Actor::Runtime);
         } else if goal.rounds_used() {
@@ -25,7 +29,11 @@ impl Chat {
         } else if self.live.waiting.is_none() {
             self.charge_goal(Usage::default());
             let (round, max_rounds) = (goal.rounds + 1, goal.max_rounds);
-            self.open_turn(Opening::Round { round, max_rounds, text: self.round_prompt(&goal) });
+            self.open_turn(Opening::Round {
+                round,
+                max_rounds,
+                text: self.round_prompt(&goal),
+            });
         } else {
             return false;
         }
@@ -34,20 +42,34 @@ impl Chat {
 
     /// Its step is saved, but it has not left yet.
     pub(crate) fn has_unsent_request(&self) -> bool {
-        self.effects.iter().any(|effect| matches!(effect, Effect::Request { .. }))
+        self.effects
+            .iter()
+            .any(|effect| matches!(effect, Effect::Request { .. }))
     }
 
     /// A round that has had no reply, and has no request out, need not go on when its goal is paused.
     pub(crate) fn round_has_not_begun(&self) -> bool {
         let idle = |phase| self.has_unsent_request() || phase != Phase::Replying;
         self.state.ledger.in_round()
-            && self.live.turn.as_ref().is_some_and(|turn| !turn.has_reply && !turn.has_user && idle(turn.phase))
+            && self
+                .live
+                .turn
+                .as_ref()
+                .is_some_and(|turn| !turn.has_reply && !turn.has_user && idle(turn.phase))
     }
 
     pub(crate) fn goal_deadline(&self) -> Option<Time> {
         let (counted_until, goal) = (self.live.going?, self.state.ledger.goal.as_ref()?);
-        let budget_end = goal.budget.less(&goal.spent).time_ms.map(|left| counted_until.saturating_add(left));
-        let wait_end = self.live.waiting.and_then(|waiting| waiting.until).filter(|_| self.live.turn.is_none());
+        let budget_end = goal
+            .budget
+            .less(&goal.spent)
+            .time_ms
+            .map(|left| counted_until.saturating_add(left));
+        let wait_end = self
+            .live
+            .waiting
+            .and_then(|waiting| waiting.until)
+            .filter(|_| self.live.turn.is_none());
         budget_end.into_iter().chain(wait_end).min()
     }
 
@@ -60,17 +82,29 @@ impl Chat {
     /// The goal, if what happens now counts against it: it is going, or one of its rounds is finishing.
     fn paying_goal(&self) -> Option<&Goal> {
         let ledger = &self.state.ledger;
-        ledger.goal.as_ref().filter(|_| self.live.going.is_some()).or_else(|| ledger.round_goal())
+        ledger
+            .goal
+            .as_ref()
+            .filter(|_| self.live.going.is_some())
+            .or_else(|| ledger.round_goal())
     }
 
     pub(crate) fn spent_by_now(&self, goal: &Goal) -> Spent {
-        let elapsed = self.live.going.map_or(0, |counted_until| self.now.saturating_sub(counted_until));
-        Spent { time_ms: goal.spent.time_ms.saturating_add(elapsed), ..goal.spent }
+        let elapsed = self
+            .live
+            .going
+            .map_or(0, |counted_until| self.now.saturating_sub(counted_until));
+        Spent {
+            time_ms: goal.spent.time_ms.saturating_add(elapsed),
+            ..goal.spent
+        }
     }
 
     /// Adds `usage`, and the time since the last count, to what the goal has spent.
     pub(crate) fn charge_goal(&mut self, usage: Usage) {
-        let Some(goal) = self.paying_goal() else { return };
+        let Some(goal) = self.paying_goal() else {
+            return;
+        };
         let mut spent = self.spent_by_now(goal);
         // In a round, the record that reported it has added it already.
         if self.state.ledger.round_goal().is_none() {
@@ -92,24 +126,34 @@ impl Chat {
 
     /// What a helper that starts now may spend.
     pub(crate) fn allowance(&self) -> Budget {
-        self.paying_goal().map(|goal| goal.budget.less(&self.spent_by_now(goal))).unwrap_or_default()
+        self.paying_goal()
+            .map(|goal| goal.budget.less(&self.spent_by_now(goal)))
+            .unwrap_or_default()
     }
 
     /// Why no more may be spent on the goal, if that is so.
     pub(crate) fn spent_budget(&self) -> Option<String> {
         match &self.rules.helper {
             Some(allowance) => {
-                let spent =
-                    Spent { usage: self.state.ledger.usage, time_ms: self.now.saturating_sub(self.header.created) };
-                allowance.reached(&spent).map(|_| "the goal's budget is spent".to_owned())
+                let spent = Spent {
+                    usage: self.state.ledger.usage,
+                    time_ms: self.now.saturating_sub(self.header.created),
+                };
+                allowance
+                    .reached(&spent)
+                    .map(|_| "the goal's budget is spent".to_owned())
             }
-            None => self.paying_goal().and_then(|goal| goal.budget.reached(&self.spent_by_now(goal))),
+            None => self
+                .paying_goal()
+                .and_then(|goal| goal.budget.reached(&self.spent_by_now(goal))),
         }
     }
 
     /// Comes before each request, and says whether it may go out. A user's own turn outlasts the goal's budget.
     pub(crate) fn enforce_budget(&mut self) -> bool {
-        let Some(reason) = self.spent_budget() else { return true };
+        let Some(reason) = self.spent_budget() else {
+            return true;
+        };
         if self.rules.helper.is_some() {
             self.fail_turn(Refusal::new(Code::GoalBudgetSpent, reason));
             return false;
@@ -124,21 +168,44 @@ impl Chat {
 
     /// Counts a round that came to its own end without a successful call.
     pub(crate) fn judge_round(&mut self) {
-        let ours = self.state.ledger.round_goal().is_some_and(|goal| goal.state == GoalState::Active);
-        let (Some(turn), Ok(goal), true) = (&self.live.turn, self.goal(), ours) else { return };
-        let idle_rounds = if turn.made_progress { 0 } else { goal.idle_rounds + 1 };
+        let ours = self
+            .state
+            .ledger
+            .round_goal()
+            .is_some_and(|goal| goal.state == GoalState::Active);
+        let (Some(turn), Ok(goal), true) = (&self.live.turn, self.goal(), ours) else {
+            return;
+        };
+        let idle_rounds = if turn.made_progress {
+            0
+        } else {
+            goal.idle_rounds + 1
+        };
         if idle_rounds >= MAX_IDLE_ROUNDS {
             let message = format!("{MAX_IDLE_ROUNDS} rounds in a row had no successful tool call");
             self.block_goal(BlockerCode::NoProgress, message, Actor::Runtime);
         } else if idle_rounds != goal.idle_rounds {
-            self.change_goal((GoalEvent::Counted, Some(Goal { idle_rounds, ..goal })), Actor::Runtime, None);
+            self.change_goal(
+                (
+                    GoalEvent::Counted,
+                    Some(Goal {
+                        idle_rounds,
+                        ..goal
+                    }),
+                ),
+                Actor::Runtime,
+                None,
+            );
         }
     }
 
     pub(crate) fn block_failed_round(&mut self, error: &Refusal) {
         if self.state.ledger.round_goal().is_some() {
-            let code =
-                if error.code == Code::TurnNoProgress { BlockerCode::NoProgress } else { BlockerCode::ModelError };
+            let code = if error.code == Code::TurnNoProgress {
+                BlockerCode::NoProgress
+            } else {
+                BlockerCode::ModelError
+            };
             self.block_goal(code, error.message.clone(), Actor::Runtime);
         }
     }

@@ -27,12 +27,20 @@ fn answer(story: &mut Story, answer: Answer) {
 #[test]
 fn only_read_only_calls_run_side_by_side_and_results_keep_their_order() {
     let mut story = Story::new();
-    story.send("go").calls(&[("read", json!({})), ("read", json!({})), bash(), ("read", json!({}))]);
+    story.send("go").calls(&[
+        ("read", json!({})),
+        ("read", json!({})),
+        bash(),
+        ("read", json!({})),
+    ]);
     story.running.swap(0, 1);
     assert_eq!(story.returns(ToolResult::ok("second")).running.len(), 1);
     assert_eq!(story.returns(ToolResult::ok("first")).running.len(), 1);
     assert_eq!(
-        story.returns(ToolResult::ok("")).returns(ToolResult::ok("last")).news(),
+        story
+            .returns(ToolResult::ok(""))
+            .returns(ToolResult::ok("last"))
+            .news(),
         ["first", "second", "(no output)", "last"]
     );
 }
@@ -40,13 +48,25 @@ fn only_read_only_calls_run_side_by_side_and_results_keep_their_order() {
 #[test]
 fn an_approval_counts_once_or_for_the_chat() {
     let mut story = asking();
-    assert!(story.calls(&[bash(), bash(), bash(), bash()]).running.is_empty());
+    assert!(
+        story
+            .calls(&[bash(), bash(), bash(), bash()])
+            .running
+            .is_empty()
+    );
     answer(&mut story, Answer::Refuse);
     answer(&mut story, Answer::AllowOnce);
     answer(story.returns(ToolResult::ok("once")), Answer::AllowForChat);
-    story.returns(ToolResult::ok("granted")).returns(ToolResult::ok("unasked"));
-    assert!(story.news()[0].contains("refused") && story.news()[1..] == ["once", "granted", "unasked"]);
-    let mut later = Story { plan: story.plan, ..story.restarted() };
+    story
+        .returns(ToolResult::ok("granted"))
+        .returns(ToolResult::ok("unasked"));
+    assert!(
+        story.news()[0].contains("refused") && story.news()[1..] == ["once", "granted", "unasked"]
+    );
+    let mut later = Story {
+        plan: story.plan,
+        ..story.restarted()
+    };
     assert_eq!(later.send("again").calls(&[bash()]).running.len(), 1);
 }
 
@@ -60,9 +80,13 @@ fn a_crash_at_the_question_is_not_started() {
 fn with_nobody_to_ask_the_model_is_told_why() {
     let mut story = asking();
     story.chat.rules.attended = false;
-    let news = story.calls(&[bash(), ("ask_user", json!({ "question": "which?" }))]).news();
+    let news = story
+        .calls(&[bash(), ("ask_user", json!({ "question": "which?" }))])
+        .news();
     assert!(
-        news[0].contains("it needs the network") && news[1].contains("nobody is there") && story.running.is_empty()
+        news[0].contains("it needs the network")
+            && news[1].contains("nobody is there")
+            && story.running.is_empty()
     );
 }
 
@@ -70,11 +94,22 @@ fn with_nobody_to_ask_the_model_is_told_why() {
 fn a_question_waits_for_its_answer_and_a_plan_shows_in_the_view() {
     let mut story = Story::new();
     story.send("go").calls(&[
-        ("plan", json!({ "items": [{ "text": "ask", "status": "doing" }] })),
+        (
+            "plan",
+            json!({ "items": [{ "text": "ask", "status": "doing" }] }),
+        ),
         ("ask_user", json!({ "question": "which?" })),
     ]);
-    assert_eq!((story.view().plan.len(), story.view().summary(0).mark), (1, Mark::NeedsYou));
-    answer(&mut story, Answer::Text { text: "the blue one".to_owned() });
+    assert_eq!(
+        (story.view().plan.len(), story.view().summary(0).mark),
+        (1, Mark::NeedsYou)
+    );
+    answer(
+        &mut story,
+        Answer::Text {
+            text: "the blue one".to_owned(),
+        },
+    );
     assert_eq!(story.news()[1], "The user answered: the blue one");
 }
 
@@ -82,32 +117,53 @@ fn a_question_waits_for_its_answer_and_a_plan_shows_in_the_view() {
 fn ending_one_command_lets_the_turn_go_on_with_its_output() {
     let mut story = Story::new();
     let call = story.send("go").calls(&[bash()]).running[0].0;
-    story.input(Input::Output { call, text: "halfway".to_owned() });
+    story.input(Input::Output {
+        call,
+        text: "halfway".to_owned(),
+    });
     story.command(Command::EndCall { call });
     assert!(story.returns(ToolResult::aborted()).news()[0].ends_with("halfway"));
-    assert_eq!(story.refused(Command::EndCall { call }), Code::CallNotWaiting);
+    assert_eq!(
+        story.refused(Command::EndCall { call }),
+        Code::CallNotWaiting
+    );
 }
 
 #[test]
 fn no_call_of_a_cut_off_reply_runs() {
     let mut story = Story::new();
     let reply = Reply {
-        calls: vec![Call { provider_id: String::new(), name: "bash".to_owned(), arguments: "{}".to_owned() }],
+        calls: vec![Call {
+            provider_id: String::new(),
+            name: "bash".to_owned(),
+            arguments: "{}".to_owned(),
+        }],
         ..Reply::default()
     };
-    story.send("go").answers(Ok(Completion { reply, usage: None, cut_off: true }));
+    story.send("go").answers(Ok(Completion {
+        reply,
+        usage: None,
+        cut_off: true,
+    }));
     assert!(story.running.is_empty() && story.news()[0].contains("cut off"));
 }
 
 #[test]
 fn ten_identical_failing_calls_fail_the_turn() {
     let mut story = Story::new();
-    story.send("go").calls(&[bash()]).returns(ToolResult::error("no")).works();
+    story
+        .send("go")
+        .calls(&[bash()])
+        .returns(ToolResult::error("no"))
+        .works();
     for _ in 0..10 {
         assert_eq!(story.outcome(), None);
         story.calls(&[bash()]).returns(ToolResult::error("no"));
     }
-    assert_eq!(story.view().last_turn.unwrap().error.unwrap().code, Code::TurnNoProgress);
+    assert_eq!(
+        story.view().last_turn.unwrap().error.unwrap().code,
+        Code::TurnNoProgress
+    );
 }
 
 #[test]
@@ -116,8 +172,13 @@ fn a_passing_error_is_retried_five_times_and_leaves_no_trace() {
     story.send("go").send("waits");
     for _ in 0..5 {
         story.streams(Channel::Text, "lost");
-        story.fails(ModelErrorKind::Passing { wait_ms: Some(0) }).after(99);
-        assert_eq!((story.is_requesting(), story.view().retry_at), (false, Some(story.now + 1)));
+        story
+            .fails(ModelErrorKind::Passing { wait_ms: Some(0) })
+            .after(99);
+        assert_eq!(
+            (story.is_requesting(), story.view().retry_at),
+            (false, Some(story.now + 1))
+        );
         story.after(1);
         assert_eq!(*story.last(), story.requests[0]);
     }
@@ -128,28 +189,51 @@ fn a_passing_error_is_retried_five_times_and_leaves_no_trace() {
 #[test]
 fn stop_ends_the_wait_for_a_retry() {
     let mut story = Story::new();
-    story.send("go").fails(ModelErrorKind::Passing { wait_ms: Some(60_000) }).stop();
-    assert_eq!((story.outcome(), story.chat.deadline()), (Some(Outcome::Stopped), None));
+    story
+        .send("go")
+        .fails(ModelErrorKind::Passing {
+            wait_ms: Some(60_000),
+        })
+        .stop();
+    assert_eq!(
+        (story.outcome(), story.chat.deadline()),
+        (Some(Outcome::Stopped), None)
+    );
 }
 
 #[test]
 fn refused_reasoning_is_dropped_once() {
     let mut story = Story::new();
-    let native = Some(Native { origin: "here".to_owned(), data: json!("signed") });
+    let native = Some(Native {
+        origin: "here".to_owned(),
+        data: json!("signed"),
+    });
     story
         .send("a")
-        .replies(Reply { text: "hm".to_owned(), native, ..Reply::default() })
+        .replies(Reply {
+            text: "hm".to_owned(),
+            native,
+            ..Reply::default()
+        })
         .send("b")
         .fails(ModelErrorKind::ReasoningRefused);
-    assert!(matches!(&*story.last().messages[1], Message::Assistant { reply, .. } if reply.native.is_none()));
-    assert_eq!(story.fails(ModelErrorKind::ReasoningRefused).outcome(), Some(Outcome::Failed));
+    assert!(
+        matches!(&*story.last().messages[1], Message::Assistant { reply, .. } if reply.native.is_none())
+    );
+    assert_eq!(
+        story.fails(ModelErrorKind::ReasoningRefused).outcome(),
+        Some(Outcome::Failed)
+    );
 }
 
 #[test]
 fn changed_instructions_arrive_as_a_new_message_and_the_system_prompt_stays() {
     let mut story = Story::new();
     story.preparation.instructions = Some("use tabs".to_owned());
-    assert_eq!([story.send("a").news(), story.says("ok").send("b").news()], [vec!["a", "use tabs"], vec!["b"]]);
+    assert_eq!(
+        [story.send("a").news(), story.says("ok").send("b").news()],
+        [vec!["a", "use tabs"], vec!["b"]]
+    );
     story.preparation.instructions = Some("use spaces".to_owned());
     std::sync::Arc::make_mut(&mut story.preparation.brief).system = "a newer Oda's".to_owned();
     assert_eq!(story.says("ok").send("c").news(), ["c", "use spaces"]);
@@ -158,15 +242,40 @@ fn changed_instructions_arrive_as_a_new_message_and_the_system_prompt_stays() {
 
 #[test]
 fn a_helper_is_offered_no_goal_tools_and_no_helpers() {
-    let names =
-        |helper| Brief::new("/work", vec![], helper).tools.into_iter().map(|tool| tool.name).collect::<Vec<_>>();
-    assert_eq!(names(false), ["plan", "ask_user", "helper", "history", "get_goal", "create_goal", "update_goal"]);
+    let names = |helper| {
+        Brief::new("/work", vec![], helper)
+            .tools
+            .into_iter()
+            .map(|tool| tool.name)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(
+        names(false),
+        [
+            "plan",
+            "ask_user",
+            "helper",
+            "history",
+            "get_goal",
+            "create_goal",
+            "update_goal"
+        ]
+    );
     assert_eq!(names(true), ["history"]);
     let mut helper = Story::new();
-    helper.chat.rules.helper = Some(Budget { tokens: Some(150), ..Budget::default() });
-    let news = helper.send("task").calls(&[update("complete"), ("helper", json!({ "task": "more" }))]).news();
+    helper.chat.rules.helper = Some(Budget {
+        tokens: Some(150),
+        ..Budget::default()
+    });
+    let news = helper
+        .send("task")
+        .calls(&[update("complete"), ("helper", json!({ "task": "more" }))])
+        .news();
     assert!(news[0].contains("goal/not-allowed") && news[1].contains("cannot start helpers"));
-    assert_eq!(helper.works().view().last_turn.unwrap().error.unwrap().code, Code::GoalBudgetSpent);
+    assert_eq!(
+        helper.works().view().last_turn.unwrap().error.unwrap().code,
+        Code::GoalBudgetSpent
+    );
 }
 
 #[test]
@@ -174,14 +283,29 @@ fn the_brake_on_failing_calls_holds_within_one_reply_and_for_calls_that_differ()
     for (differ, limit) in [(0, 10), (1, 40)] {
         let mut story = Story::new();
         story.plan = |_| Plan::Done(ToolResult::error("no"));
-        story.send("go").calls(&(0..50).map(|number| ("bash", json!(number * differ))).collect::<Vec<_>>());
-        assert_eq!((story.inquiries.len(), story.outcome()), (limit, Some(Outcome::Failed)));
+        story.send("go").calls(
+            &(0..50)
+                .map(|number| ("bash", json!(number * differ)))
+                .collect::<Vec<_>>(),
+        );
+        assert_eq!(
+            (story.inquiries.len(), story.outcome()),
+            (limit, Some(Outcome::Failed))
+        );
     }
 }
 
 #[test]
 fn a_schema_too_deep_to_be_read_back_is_not_saved() {
     let parameters = (0..120).fold(json!({}), |inner, _| json!({ "items": inner }));
-    let deep = ToolSpec { name: "deep".to_owned(), description: String::new(), parameters, read_only: false };
-    assert_eq!(Brief::new("/work", vec![deep], false).tools[0].parameters, json!({ "type": "object" }));
+    let deep = ToolSpec {
+        name: "deep".to_owned(),
+        description: String::new(),
+        parameters,
+        read_only: false,
+    };
+    assert_eq!(
+        Brief::new("/work", vec![deep], false).tools[0].parameters,
+        json!({ "type": "object" })
+    );
 }

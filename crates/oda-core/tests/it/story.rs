@@ -21,7 +21,13 @@ pub struct Story {
 }
 
 pub fn header(id: &str) -> Header {
-    Header { id: id.parse().expect("an id"), created: 0, cwd: "/work".to_owned(), parent: None, helper_of: None }
+    Header {
+        id: id.parse().expect("an id"),
+        created: 0,
+        cwd: "/work".to_owned(),
+        parent: None,
+        helper_of: None,
+    }
 }
 
 pub fn replay(log: &[Line]) -> State {
@@ -31,7 +37,11 @@ pub fn replay(log: &[Line]) -> State {
 }
 
 pub fn message(text: &str) -> UserMessage {
-    let id = text.chars().filter(char::is_ascii_alphanumeric).take(60).collect::<String>();
+    let id = text
+        .chars()
+        .filter(char::is_ascii_alphanumeric)
+        .take(60)
+        .collect::<String>();
     UserMessage {
         id: format!("m{id}").parse().expect("an id"),
         text: text.to_owned(),
@@ -57,7 +67,13 @@ pub fn text_of(message: &Message) -> String {
     match message {
         Message::User { parts } => parts
             .iter()
-            .filter_map(|part| if let Part::Text { text } = part { Some(text.as_str()) } else { None })
+            .filter_map(|part| {
+                if let Part::Text { text } = part {
+                    Some(text.as_str())
+                } else {
+                    None
+                }
+            })
             .collect(),
         Message::Assistant { reply, .. } => reply.text.clone(),
         Message::Result { result, .. } => result.text.clone(),
@@ -71,12 +87,29 @@ impl Story {
 
     /// Opens a log as a new process would.
     pub fn from(log: Vec<Line>) -> Self {
-        let mut chat = Chat::new(header("a"), replay(&log), Rules { attended: true, ..Rules::default() });
+        let mut chat = Chat::new(
+            header("a"),
+            replay(&log),
+            Rules {
+                attended: true,
+                ..Rules::default()
+            },
+        );
         chat.repair(None, &Evidence::new());
-        let read =
-            ToolSpec { name: "read".to_owned(), description: String::new(), parameters: json!({}), read_only: true };
-        let brief = Arc::new(Brief { system: "system".to_owned(), tools: vec![read] });
-        let preparation = Preparation { brief, ..Preparation::default() };
+        let read = ToolSpec {
+            name: "read".to_owned(),
+            description: String::new(),
+            parameters: json!({}),
+            read_only: true,
+        };
+        let brief = Arc::new(Brief {
+            system: "system".to_owned(),
+            tools: vec![read],
+        });
+        let preparation = Preparation {
+            brief,
+            ..Preparation::default()
+        };
         let (requests, running, inquiries) = Default::default();
         Self {
             chat,
@@ -93,7 +126,10 @@ impl Story {
     }
 
     pub fn restarted(&self) -> Self {
-        Self { preparation: self.preparation.clone(), ..Self::from(self.log.clone()) }
+        Self {
+            preparation: self.preparation.clone(),
+            ..Self::from(self.log.clone())
+        }
     }
 
     pub fn drive(&mut self) {
@@ -103,20 +139,26 @@ impl Story {
         }
         self.log.extend(self.chat.saved());
         assert_eq!(replay(&self.log), *self.chat.state());
-        for effect in if self.saving { Vec::new() } else { self.chat.effects() } {
+        for effect in if self.saving {
+            Vec::new()
+        } else {
+            self.chat.effects()
+        } {
             match effect {
-                Effect::Prepare { ticket } => {
-                    self.input(Input::Prepared { ticket, result: Ok(self.preparation.clone()) })
-                }
+                Effect::Prepare { ticket } => self.input(Input::Prepared {
+                    ticket,
+                    result: Ok(self.preparation.clone()),
+                }),
                 Effect::Request { ticket, request } => {
                     self.ticket = Some(ticket);
                     self.requests.push(request);
                 }
                 Effect::CancelModel => self.ticket = None,
                 Effect::Run { call, .. } => self.running.push((call, false)),
-                Effect::CancelCall { call } => {
-                    self.running.iter_mut().for_each(|running| running.1 |= running.0 == call)
-                }
+                Effect::CancelCall { call } => self
+                    .running
+                    .iter_mut()
+                    .for_each(|running| running.1 |= running.0 == call),
                 Effect::Survey => self.input(Input::Surveyed { files: vec![] }),
             }
         }
@@ -155,8 +197,15 @@ impl Story {
     /// A message or a `/goal` command.
     pub fn typed(&mut self, text: &str) -> Result<Accepted, Refusal> {
         self.attempt(match GoalCommand::parse(text) {
-            Some(command) => Command::Goal { command: command?, revision: None, message: None },
-            None => Command::Send { message: message(text), mode: Mode::Queue },
+            Some(command) => Command::Goal {
+                command: command?,
+                revision: None,
+                message: None,
+            },
+            None => Command::Send {
+                message: message(text),
+                mode: Mode::Queue,
+            },
         })
     }
 
@@ -167,7 +216,10 @@ impl Story {
     }
 
     pub fn steer(&mut self, text: &str) -> Accepted {
-        self.command(Command::Send { message: message(text), mode: Mode::Steer })
+        self.command(Command::Send {
+            message: message(text),
+            mode: Mode::Steer,
+        })
     }
 
     pub fn stop(&mut self) {
@@ -179,7 +231,11 @@ impl Story {
     }
 
     pub fn streams(&mut self, channel: Channel, text: &str) {
-        self.input(Input::Delta { ticket: self.ticket.expect("a request is out"), channel, text: text.to_owned() });
+        self.input(Input::Delta {
+            ticket: self.ticket.expect("a request is out"),
+            channel,
+            text: text.to_owned(),
+        });
     }
 
     #[track_caller]
@@ -193,14 +249,22 @@ impl Story {
     pub fn replies(&mut self, reply: Reply) -> &mut Self {
         self.answers(Ok(Completion {
             reply,
-            usage: Some(Usage { input: 90, cached: 0, output: 10, cost: Some(0.25) }),
+            usage: Some(Usage {
+                input: 90,
+                cached: 0,
+                output: 10,
+                cost: Some(0.25),
+            }),
             cut_off: false,
         }))
     }
 
     #[track_caller]
     pub fn says(&mut self, text: &str) -> &mut Self {
-        self.replies(Reply { text: text.to_owned(), ..Reply::default() })
+        self.replies(Reply {
+            text: text.to_owned(),
+            ..Reply::default()
+        })
     }
 
     #[track_caller]
@@ -210,12 +274,18 @@ impl Story {
             name: (*name).to_owned(),
             arguments: arguments.to_string(),
         };
-        self.replies(Reply { calls: calls.iter().map(call).collect(), ..Reply::default() })
+        self.replies(Reply {
+            calls: calls.iter().map(call).collect(),
+            ..Reply::default()
+        })
     }
 
     #[track_caller]
     pub fn fails(&mut self, kind: ModelErrorKind) -> &mut Self {
-        self.answers(Err(ModelError { kind, message: "the provider's words".to_owned() }))
+        self.answers(Err(ModelError {
+            kind,
+            message: "the provider's words".to_owned(),
+        }))
     }
 
     /// Ends the oldest running call.
@@ -237,7 +307,11 @@ impl Story {
     }
 
     pub fn waiting(&self) -> Vec<String> {
-        self.view().queue.into_iter().map(|item| item.text).collect()
+        self.view()
+            .queue
+            .into_iter()
+            .map(|item| item.text)
+            .collect()
     }
 
     pub fn outcome(&self) -> Option<Outcome> {
@@ -250,7 +324,11 @@ impl Story {
     }
 
     pub fn standing(&self) -> (GoalState, u32, Option<BlockerCode>) {
-        (self.goal().state, self.goal().rounds, self.goal().blocker.map(|blocker| blocker.code))
+        (
+            self.goal().state,
+            self.goal().rounds,
+            self.goal().blocker.map(|blocker| blocker.code),
+        )
     }
 
     #[track_caller]
@@ -265,16 +343,27 @@ impl Story {
             .iter()
             .rposition(|message| matches!(**message, Message::Assistant { .. }))
             .map_or(0, |last| last + 1);
-        messages[start..].iter().map(|message| text_of(message).replace("[now UTC]\n", "")).collect()
+        messages[start..]
+            .iter()
+            .map(|message| text_of(message).replace("[now UTC]\n", ""))
+            .collect()
     }
 
     pub fn whole_request(&self) -> String {
-        self.last().messages.iter().map(|message| text_of(message) + "\n").collect()
+        self.last()
+            .messages
+            .iter()
+            .map(|message| text_of(message) + "\n")
+            .collect()
     }
 
     pub fn closing(&self) -> Option<&str> {
-        self.log
-            .iter()
-            .find_map(|line| if let Record::Concluded { text } = &line.record { Some(text.as_str()) } else { None })
+        self.log.iter().find_map(|line| {
+            if let Record::Concluded { text } = &line.record {
+                Some(text.as_str())
+            } else {
+                None
+            }
+        })
     }
 }

@@ -10,12 +10,21 @@ const PROGRAM: &str = env!("CARGO_BIN_EXE_oda-desktop");
 
 /// Its own program is `oda`, which `ODA` may name.
 fn computer() -> Computer {
-    Computer::new(std::env::var_os("ODA").map_or_else(|| Path::new(PROGRAM).with_file_name("oda"), PathBuf::from))
+    Computer::new(
+        std::env::var_os("ODA")
+            .map_or_else(|| Path::new(PROGRAM).with_file_name("oda"), PathBuf::from),
+    )
 }
 
 fn xdotool(arguments: &[&str]) -> String {
-    let output = Command::new("xdotool").args(arguments).output().expect("xdotool");
-    String::from_utf8(output.stdout).expect("UTF-8").trim().to_owned()
+    let output = Command::new("xdotool")
+        .args(arguments)
+        .output()
+        .expect("xdotool");
+    String::from_utf8(output.stdout)
+        .expect("UTF-8")
+        .trim()
+        .to_owned()
 }
 
 struct App {
@@ -26,23 +35,42 @@ struct App {
 impl App {
     fn start(computer: &Computer) -> Self {
         let (like, mut command) = (computer.command(&[]), Command::new(PROGRAM));
-        command.current_dir(&computer.work).env_clear().env("DBUS_SESSION_BUS_ADDRESS", "disabled:");
-        command.envs(like.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        command
+            .current_dir(&computer.work)
+            .env_clear()
+            .env("DBUS_SESSION_BUS_ADDRESS", "disabled:");
+        command.envs(
+            like.get_envs()
+                .filter_map(|(name, value)| Some((name, value?))),
+        );
         for name in ["DISPLAY", "XAUTHORITY", "ODA_WEB_DIR"] {
             command.envs(std::env::var_os(name).map(|value| (name, value)));
         }
-        let mut app = Self { process: Running(command.spawn().expect("the app starts")), window: String::new() };
+        let mut app = Self {
+            process: Running(command.spawn().expect("the app starts")),
+            window: String::new(),
+        };
         app.window = app.focus_new_window();
         app
     }
 
     fn windows(&self) -> Vec<String> {
-        let found = xdotool(&["search", "--all", "--onlyvisible", "--pid", &self.process.id().to_string()]);
+        let found = xdotool(&[
+            "search",
+            "--all",
+            "--onlyvisible",
+            "--pid",
+            &self.process.id().to_string(),
+        ]);
         found.lines().map(str::to_owned).collect()
     }
 
     fn focus_new_window(&self) -> String {
-        let window = until_some(|| self.windows().into_iter().find(|window| *window != self.window));
+        let window = until_some(|| {
+            self.windows()
+                .into_iter()
+                .find(|window| *window != self.window)
+        });
         xdotool(&["windowfocus", "--sync", &window]);
         window
     }
@@ -73,15 +101,21 @@ impl App {
 fn holds(path: &Path, bytes: &[u8]) -> bool {
     match fs::read_dir(path) {
         Ok(entries) => entries.flatten().any(|entry| holds(&entry.path(), bytes)),
-        Err(_) => fs::read(path).is_ok_and(|content| content.windows(bytes.len()).any(|part| part == bytes)),
+        Err(_) => fs::read(path)
+            .is_ok_and(|content| content.windows(bytes.len()).any(|part| part == bytes)),
     }
 }
 
 /// The command lines of a process and of all below it.
 fn command_lines(process: &str) -> String {
     let folder = Path::new("/proc").join(process);
-    let tasks = fs::read_dir(folder.join("task")).into_iter().flatten().flatten();
-    let children: String = tasks.filter_map(|task| fs::read_to_string(task.path().join("children")).ok()).collect();
+    let tasks = fs::read_dir(folder.join("task"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let children: String = tasks
+        .filter_map(|task| fs::read_to_string(task.path().join("children")).ok())
+        .collect();
     let below: String = children.split_whitespace().map(command_lines).collect();
     fs::read_to_string(folder.join("cmdline")).unwrap_or_default() + &below
 }
@@ -91,7 +125,9 @@ fn command_lines(process: &str) -> String {
 fn a_draft_outlives_the_window_and_runs_as_a_sandboxed_turn_beside_the_web_app() {
     let computer = computer();
     let web = computer.serve();
-    computer.model.then([Answer::bash("touch made ../outside"), Answer::say("Done.")]);
+    computer
+        .model
+        .then([Answer::bash("touch made ../outside"), Answer::say("Done.")]);
     let mut app = App::start(&computer);
     app.draft(&computer, "Make a file");
     xdotool(&["key", "ctrl+q"]);
@@ -107,10 +143,16 @@ fn a_draft_outlives_the_window_and_runs_as_a_sandboxed_turn_beside_the_web_app()
     assert!(computer.work.join("made").exists() && !computer.work.join("../outside").exists());
     until(|| xdotool(&["getwindowname", &app.window]).ends_with("Make a file · Oda"));
 
-    let chat = format!("/sessions/{}", web.get("/sessions")[0]["id"].as_str().unwrap());
+    let chat = format!(
+        "/sessions/{}",
+        web.get("/sessions")[0]["id"].as_str().unwrap()
+    );
     assert_eq!(web.idle(&chat)["lastTurn"]["outcome"], "completed");
     let lines = command_lines(&app.process.id().to_string());
-    assert!(lines.contains("WebKitWebProcess") && !lines.contains(&web.token), "{lines}");
+    assert!(
+        lines.contains("WebKitWebProcess") && !lines.contains(&web.token),
+        "{lines}"
+    );
 }
 
 #[test]
@@ -126,7 +168,12 @@ fn closing_during_work_asks_first_and_both_it_and_sigterm_save_the_turns_end() {
         app.close_and_answer("Return");
         assert!(command_lines(&app.process.id().to_string()).contains("sleep"));
 
-        let log = fs::read_dir(computer.home.join("sessions")).unwrap().next().unwrap().unwrap().path();
+        let log = fs::read_dir(computer.home.join("sessions"))
+            .unwrap()
+            .next()
+            .unwrap()
+            .unwrap()
+            .path();
         let is_interrupted = || holds(&log.join("log.jsonl"), b"\"interrupted\"");
         assert!(!is_interrupted());
         if by_signal {

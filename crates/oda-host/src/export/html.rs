@@ -12,9 +12,14 @@ pub(super) fn block(block: Block) -> String {
     match block {
         Block::Speech(who, text) => {
             let class = if who.starts_with("You") { "you" } else { "oda" };
-            format!("<section class=\"{class}\"><header>{who}</header>\n{}</section>\n", rendered(&text))
+            format!(
+                "<section class=\"{class}\"><header>{who}</header>\n{}</section>\n",
+                rendered(&text)
+            )
         }
-        Block::Detail(line, text) if text.is_empty() => format!("<p class=\"detail\">{}</p>\n", escaped(&line)),
+        Block::Detail(line, text) if text.is_empty() => {
+            format!("<p class=\"detail\">{}</p>\n", escaped(&line))
+        }
         Block::Detail(line, text) => {
             format!(
                 "<details class=\"detail\"><summary>{}</summary><pre>{}</pre></details>\n",
@@ -40,9 +45,31 @@ fn rendered(markdown: &str) -> String {
     let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH;
     html(Parser::new_ext(markdown, options).map(|event| match event {
         Event::Html(text) | Event::InlineHtml(text) => Event::Text(text),
-        Event::Start(Tag::Link { link_type, dest_url, title, id } | Tag::Image { link_type, dest_url, title, id }) => {
-            let dest_url = if is_web_address(&dest_url) { dest_url } else { "#".into() };
-            Event::Start(Tag::Link { link_type, dest_url, title, id })
+        Event::Start(
+            Tag::Link {
+                link_type,
+                dest_url,
+                title,
+                id,
+            }
+            | Tag::Image {
+                link_type,
+                dest_url,
+                title,
+                id,
+            },
+        ) => {
+            let dest_url = if is_web_address(&dest_url) {
+                dest_url
+            } else {
+                "#".into()
+            };
+            Event::Start(Tag::Link {
+                link_type,
+                dest_url,
+                title,
+                id,
+            })
         }
         Event::End(TagEnd::Image) => Event::End(TagEnd::Link),
         event => event,

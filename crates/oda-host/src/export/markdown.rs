@@ -12,13 +12,21 @@ pub(super) fn block(block: Block) -> String {
     match block {
         // A quotation ends whatever its text left open.
         Block::Speech(who, text) => format!("**{who}**\n\n{}\n", defuse(prefixed("> ", &text))),
-        Block::Detail(line, text) if text.is_empty() => format!("{}\n\n", defuse(format!("· {line}"))),
-        Block::Detail(line, text) => format!("{}\n\n{}\n", defuse(format!("· {line}")), prefixed("    ", &text)),
+        Block::Detail(line, text) if text.is_empty() => {
+            format!("{}\n\n", defuse(format!("· {line}")))
+        }
+        Block::Detail(line, text) => format!(
+            "{}\n\n{}\n",
+            defuse(format!("· {line}")),
+            prefixed("    ", &text)
+        ),
     }
 }
 
 fn prefixed(prefix: &str, text: &str) -> String {
-    text.lines().map(|line| format!("{prefix}{line}\n")).collect()
+    text.lines()
+        .map(|line| format!("{prefix}{line}\n"))
+        .collect()
 }
 
 /// Escapes the brackets that start HTML, images and links to anything but the web, outside code.
@@ -29,8 +37,13 @@ fn defuse(mut text: String) -> String {
         for (event, range) in Parser::new(&text).into_offset_iter().filter(|_| pass > 0) {
             match event {
                 Event::Code(_) | Event::Start(Tag::CodeBlock(_)) => spared[range].fill(true),
-                Event::Start(Tag::Link { link_type: LinkType::Inline | LinkType::Autolink, dest_url, .. }) => {
-                    spared[range.start] = is_web_address(&dest_url) && !text[..range.start].ends_with('!');
+                Event::Start(Tag::Link {
+                    link_type: LinkType::Inline | LinkType::Autolink,
+                    dest_url,
+                    ..
+                }) => {
+                    spared[range.start] =
+                        is_web_address(&dest_url) && !text[..range.start].ends_with('!');
                 }
                 _ => {}
             }

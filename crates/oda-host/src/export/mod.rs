@@ -33,9 +33,17 @@ enum Block {
     Detail(String, String),
 }
 
-pub(crate) fn write(feed: &Feed, format: Format, out: &mut dyn Write) -> Result<io::Result<()>, Refusal> {
+pub(crate) fn write(
+    feed: &Feed,
+    format: Format,
+    out: &mut dyn Write,
+) -> Result<io::Result<()>, Refusal> {
     let view = feed.view.clone()?;
-    let title = inert(if view.title.is_empty() { view.id.as_str() } else { &view.title });
+    let title = inert(if view.title.is_empty() {
+        view.id.as_str()
+    } else {
+        &view.title
+    });
     let opening = match format {
         Format::Markdown => markdown::opening(&title),
         Format::Html => html::opening(&title),
@@ -44,9 +52,15 @@ pub(crate) fn write(feed: &Feed, format: Format, out: &mut dyn Write) -> Result<
     let mut written = out.write_all(opening.as_bytes());
     feed.walk(|entries| {
         if written.is_ok() {
-            written = entries.into_iter().try_for_each(|entry| out.write_all(render(entry, format).as_bytes()));
+            written = entries
+                .into_iter()
+                .try_for_each(|entry| out.write_all(render(entry, format).as_bytes()));
         }
-        if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        if written.is_ok() {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
     })?;
     Ok(written.and_then(|()| out.flush()))
 }
@@ -60,16 +74,27 @@ fn render(entry: Entry, format: Format) -> String {
     };
     let clean = |block| match block {
         Block::Speech(who, text) => Block::Speech(who, inert(&text)),
-        Block::Detail(line, text) => Block::Detail(inert(&line).replace('\n', " "), inert(text.trim_end())),
+        Block::Detail(line, text) => {
+            Block::Detail(inert(&line).replace('\n', " "), inert(text.trim_end()))
+        }
     };
-    blocks(entry.body).into_iter().map(clean).map(render).collect()
+    blocks(entry.body)
+        .into_iter()
+        .map(clean)
+        .map(render)
+        .collect()
 }
 
 fn text(block: Block) -> String {
     match block {
         Block::Speech(who, text) => format!("{who}:\n{}\n\n", text.trim_end()),
         Block::Detail(line, text) => {
-            format!("· {line}\n{}\n", text.lines().map(|line| format!("    {line}\n")).collect::<String>())
+            format!(
+                "· {line}\n{}\n",
+                text.lines()
+                    .map(|line| format!("    {line}\n"))
+                    .collect::<String>()
+            )
         }
     }
 }
@@ -77,40 +102,92 @@ fn text(block: Block) -> String {
 fn blocks(body: Body) -> Vec<Block> {
     let line = |line: String| Block::Detail(line, String::new());
     match body {
-        Body::User { text, attachments, steer, .. } => {
-            let files = attachments.iter().map(|file| line(format!("Attached: {} ({} bytes)", file.name, file.bytes)));
-            [Block::Speech(if steer { "You, steering" } else { "You" }, text)].into_iter().chain(files).collect()
+        Body::User {
+            text,
+            attachments,
+            steer,
+            ..
+        } => {
+            let files = attachments
+                .iter()
+                .map(|file| line(format!("Attached: {} ({} bytes)", file.name, file.bytes)));
+            [Block::Speech(
+                if steer { "You, steering" } else { "You" },
+                text,
+            )]
+            .into_iter()
+            .chain(files)
+            .collect()
         }
         Body::Reply { text, .. } if text.trim().is_empty() => Vec::new(),
         Body::Reply { text, cut, .. } => {
-            vec![Block::Speech(if cut.is_some() { "Oda, cut short" } else { "Oda" }, text)]
+            vec![Block::Speech(
+                if cut.is_some() {
+                    "Oda, cut short"
+                } else {
+                    "Oda"
+                },
+                text,
+            )]
         }
         Body::Closing { text } => vec![Block::Speech("Oda", text)],
         Body::Round { round, max_rounds } => vec![line(format!("Round {round} of {max_rounds}"))],
-        Body::FailedRequest { retry_at: None, .. } | Body::TurnEnd { outcome: Outcome::Completed, .. } => Vec::new(),
-        Body::FailedRequest { message, .. } => vec![line(format!("A request failed and was tried again: {message}"))],
+        Body::FailedRequest { retry_at: None, .. }
+        | Body::TurnEnd {
+            outcome: Outcome::Completed,
+            ..
+        } => Vec::new(),
+        Body::FailedRequest { message, .. } => vec![line(format!(
+            "A request failed and was tried again: {message}"
+        ))],
         Body::Call(call) => {
             let text = match call.progress.result {
-                Some(result) if result.status == CallStatus::Aborted => format!("{}\n{}", call.output, result.text),
-                Some(result) => result.change.and_then(|change| change.diff).unwrap_or(result.text),
+                Some(result) if result.status == CallStatus::Aborted => {
+                    format!("{}\n{}", call.output, result.text)
+                }
+                Some(result) => result
+                    .change
+                    .and_then(|change| change.diff)
+                    .unwrap_or(result.text),
                 None => call.output,
             };
-            vec![Block::Detail(format!("{} {}", call.name, call.subject), text)]
+            vec![Block::Detail(
+                format!("{} {}", call.name, call.subject),
+                text,
+            )]
         }
         Body::Goal { event, goal, .. } => {
-            let detail =
-                goal.filter(|_| matches!(event, GoalEvent::Created | GoalEvent::Edited)).map(|goal| goal.objective);
-            vec![Block::Detail(format!("Goal {}", event.as_str()), detail.unwrap_or_default())]
+            let detail = goal
+                .filter(|_| matches!(event, GoalEvent::Created | GoalEvent::Edited))
+                .map(|goal| goal.objective);
+            vec![Block::Detail(
+                format!("Goal {}", event.as_str()),
+                detail.unwrap_or_default(),
+            )]
         }
         Body::Compaction { summary } => {
-            vec![Block::Detail("The context was compacted".to_owned(), summary.unwrap_or_default())]
+            vec![Block::Detail(
+                "The context was compacted".to_owned(),
+                summary.unwrap_or_default(),
+            )]
         }
-        Body::TurnEnd { error: Some(error), .. } => vec![line(format!("The turn failed. {error}"))],
+        Body::TurnEnd {
+            error: Some(error), ..
+        } => vec![line(format!("The turn failed. {error}"))],
         Body::TurnEnd { outcome, .. } => {
-            vec![line(format!("The turn was {}", if outcome == Outcome::Stopped { "stopped" } else { "interrupted" }))]
+            vec![line(format!(
+                "The turn was {}",
+                if outcome == Outcome::Stopped {
+                    "stopped"
+                } else {
+                    "interrupted"
+                }
+            ))]
         }
         Body::Changes { files, .. } => {
-            let files = files.iter().map(|file| format!("{} +{} -{}\n", file.path, file.added, file.removed));
+            let files = files
+                .iter()
+                .map(|file| format!("{} +{} -{}\n", file.path, file.added, file.removed));
             vec![Block::Detail("Changed files".to_owned(), files.collect())]
         }
         Body::Branch { parent } => vec![line(format!("Branched here from chat {}", parent.id))],
@@ -120,9 +197,9 @@ fn blocks(body: Body) -> Vec<Block> {
 
 /// Only these may be links. Anything else could run something when it is clicked.
 fn is_web_address(address: &str) -> bool {
-    address
-        .split_once("://")
-        .is_some_and(|(scheme, _)| scheme.eq_ignore_ascii_case("https") || scheme.eq_ignore_ascii_case("http"))
+    address.split_once("://").is_some_and(|(scheme, _)| {
+        scheme.eq_ignore_ascii_case("https") || scheme.eq_ignore_ascii_case("http")
+    })
 }
 
 #[cfg(test)]
@@ -142,14 +219,24 @@ mod tests {
     ];
 
     fn both(text: &str) -> [Block; 2] {
-        [Block::Speech("Oda", text.to_owned()), Block::Detail(text.replace('\n', " "), text.to_owned())]
+        [
+            Block::Speech("Oda", text.to_owned()),
+            Block::Detail(text.replace('\n', " "), text.to_owned()),
+        ]
     }
 
     #[test]
     fn markup_stays_text_in_markdown() {
-        let document: String = HOSTILE.iter().flat_map(|text| both(text)).map(markdown::block).collect();
+        let document: String = HOSTILE
+            .iter()
+            .flat_map(|text| both(text))
+            .map(markdown::block)
+            .collect();
         for event in Parser::new(&(markdown::opening(HOSTILE[0]) + &document)) {
-            let active = matches!(event, Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Image { .. }));
+            let active = matches!(
+                event,
+                Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Image { .. })
+            );
             let bad_link = matches!(&event, Event::Start(Tag::Link { dest_url, .. }) if !is_web_address(dest_url));
             assert!(!active && !bad_link, "{event:?}");
         }
@@ -157,14 +244,29 @@ mod tests {
 
     #[test]
     fn markup_stays_text_in_html() {
-        let document: String = HOSTILE.iter().flat_map(|text| both(text)).map(html::block).collect();
+        let document: String = HOSTILE
+            .iter()
+            .flat_map(|text| both(text))
+            .map(html::block)
+            .collect();
         let page = html::opening(HOSTILE[0]) + &document;
-        assert!(["<script", "<img", "<div", "href=\"javascript"].iter().all(|active| !page.contains(active)), "{page}");
+        assert!(
+            ["<script", "<img", "<div", "href=\"javascript"]
+                .iter()
+                .all(|active| !page.contains(active)),
+            "{page}"
+        );
     }
 
     #[test]
     fn code_and_web_links_are_left_as_they_are() {
-        let said = markdown::block(Block::Speech("Oda", "`a[0] < b` [docs](https://example.com)".to_owned()));
-        assert_eq!(said, "**Oda**\n\n> `a[0] < b` [docs](https://example.com)\n\n");
+        let said = markdown::block(Block::Speech(
+            "Oda",
+            "`a[0] < b` [docs](https://example.com)".to_owned(),
+        ));
+        assert_eq!(
+            said,
+            "**Oda**\n\n> `a[0] < b` [docs](https://example.com)\n\n"
+        );
     }
 }

@@ -18,7 +18,12 @@ pub(crate) const HOW_TO_INSTALL: &str =
     "install llama.cpp (`brew install llama.cpp` or `conda install -c conda-forge llama.cpp`)";
 
 pub(crate) fn program(environment: &Environment) -> Result<PathBuf, Refusal> {
-    let missing = || Refusal::new(Code::ModelNone, format!("llama-server is not on the PATH; {HOW_TO_INSTALL}"));
+    let missing = || {
+        Refusal::new(
+            Code::ModelNone,
+            format!("llama-server is not on the PATH; {HOW_TO_INSTALL}"),
+        )
+    };
     environment.program("llama-server").ok_or_else(missing)
 }
 
@@ -33,16 +38,24 @@ impl Source {
         if !is_gguf(id) {
             let forms = "write gguf/PATH.gguf, gguf/OWNER/REPO or gguf/OWNER/REPO:QUANTISATION";
             let repository = download::Repository::parse(id);
-            return repository.map(Self::Hub).ok_or_else(|| invalid(format!("{id:?} is not a GGUF model: {forms}")));
+            return repository
+                .map(Self::Hub)
+                .ok_or_else(|| invalid(format!("{id:?} is not a GGUF model: {forms}")));
         }
         let home = environment.variable("HOME");
-        let path = id.strip_prefix("~/").zip(home).map_or_else(|| id.into(), |(rest, home)| Path::new(home).join(rest));
+        let path = id
+            .strip_prefix("~/")
+            .zip(home)
+            .map_or_else(|| id.into(), |(rest, home)| Path::new(home).join(rest));
         let path = std::path::absolute(&path).unwrap_or(path);
         if path.is_file() {
             return Ok(Self::File(path));
         }
         let example = "a path from the root has two slashes, as in gguf//models/a.gguf";
-        Err(invalid(format!("there is no file {}; {example}", path.display())))
+        Err(invalid(format!(
+            "there is no file {}; {example}",
+            path.display()
+        )))
     }
 }
 
@@ -60,16 +73,27 @@ impl Providers {
         let program = program(&self.environment)?;
         let file = match Source::parse(id, &self.environment)? {
             Source::File(path) => path,
-            Source::Hub(repository) => repository.fetch(&self.environment, &self.data_dir, progress).await?,
+            Source::Hub(repository) => {
+                repository
+                    .fetch(&self.environment, &self.data_dir, progress)
+                    .await?
+            }
         };
         self.end_unused_servers();
         progress(format!("Loading {id}"));
         let server = Server::new(program, &file, &provider.config, self.key_variables())?;
         let endpoint = self.endpoint(provider, &server.base_url()?, Some(server.key.clone()))?;
-        server.ensure_running(&endpoint).await.map_err(|fault| endpoint.refusal(fault))?;
+        server
+            .ensure_running(&endpoint)
+            .await
+            .map_err(|fault| endpoint.refusal(fault))?;
         let mut model = Model::new(provider, endpoint, id, progress).await;
         // The port is another in each run, and the model the same.
-        model.origin = format!("{} {} {id}", provider.dialect.protocol.name(), provider.name);
+        model.origin = format!(
+            "{} {} {id}",
+            provider.dialect.protocol.name(),
+            provider.name
+        );
         model.server = Some(server);
         Ok(model)
     }

@@ -28,7 +28,8 @@ const POLL: Duration = Duration::from_millis(50);
 const LAST_WORDS_BYTES: usize = 800;
 
 /// Only Oda holds the other end of stdin, so the read ends when it lets go or dies, even by `kill -9`.
-const WATCH: &str = r#"exec 3<&0; (read -r _ <&3; kill -s KILL 0) 2>/dev/null & exec "$@" </dev/null 3<&-"#;
+const WATCH: &str =
+    r#"exec 3<&0; (read -r _ <&3; kill -s KILL 0) 2>/dev/null & exec "$@" </dev/null 3<&-"#;
 
 pub(crate) struct Server {
     program: PathBuf,
@@ -41,7 +42,10 @@ pub(crate) struct Server {
 }
 
 fn not_started(cause: impl std::fmt::Display) -> Refusal {
-    Refusal::new(Code::ModelFailed, format!("llama-server could not be started: {cause}"))
+    Refusal::new(
+        Code::ModelFailed,
+        format!("llama-server could not be started: {cause}"),
+    )
 }
 
 impl Server {
@@ -51,16 +55,25 @@ impl Server {
         config: &ProviderConfig,
         hidden_variables: Vec<String>,
     ) -> Result<Self, Refusal> {
-        let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|listener| listener.local_addr());
+        let free =
+            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|listener| listener.local_addr());
         let port = free.map_err(not_started)?.port();
-        let random = ring::rand::generate::<[u8; 24]>(&ring::rand::SystemRandom::new()).map_err(not_started)?;
+        let random = ring::rand::generate::<[u8; 24]>(&ring::rand::SystemRandom::new())
+            .map_err(not_started)?;
         let window = config.context_window.unwrap_or(WINDOW).to_string();
         let mut arguments: Vec<OsString> = vec!["--model".into(), file.into()];
         arguments.extend(["--jinja", "--ctx-size", &window].map(OsString::from));
         arguments.extend(config.server_args.iter().flatten().map(OsString::from));
         arguments.extend(["--host", "127.0.0.1", "--port", &port.to_string()].map(OsString::from));
         let key = BASE64_URL_SAFE_NO_PAD.encode(random.expose());
-        Ok(Self { program, arguments, hidden_variables, port, key, running: Mutex::default() })
+        Ok(Self {
+            program,
+            arguments,
+            hidden_variables,
+            port,
+            key,
+            running: Mutex::default(),
+        })
     }
 
     pub fn base_url(&self) -> Result<Url, Refusal> {
@@ -70,21 +83,35 @@ impl Server {
     /// Starts it, or starts it again if it died, and waits until the model is loaded.
     pub async fn ensure_running(&self, endpoint: &Endpoint) -> Result<(), Fault> {
         let mut running = self.running.lock().await;
-        if running.as_mut().is_some_and(|child| matches!(child.try_wait(), Ok(None))) {
+        if running
+            .as_mut()
+            .is_some_and(|child| matches!(child.try_wait(), Ok(None)))
+        {
             return Ok(());
         }
         *running = None;
         let failed = |words: String| {
-            let way_out = "Check the file and the free memory; a newer model may need a newer llama.cpp.";
-            Fault::new(ModelErrorKind::Final, format!("llama-server {words}"), way_out)
+            let way_out =
+                "Check the file and the free memory; a newer model may need a newer llama.cpp.";
+            Fault::new(
+                ModelErrorKind::Final,
+                format!("llama-server {words}"),
+                way_out,
+            )
         };
-        let (mut child, log) = self.spawn().map_err(|error| failed(format!("could not be started: {error}")))?;
+        let (mut child, log) = self
+            .spawn()
+            .map_err(|error| failed(format!("could not be started: {error}")))?;
         let deadline = Instant::now() + START_PATIENCE;
         let health = || endpoint.request(Method::GET, endpoint.beside("/v1", "/health"));
         while document(health(), Duration::from_secs(2)).await.is_err() {
             if let Ok(Some(status)) = child.try_wait() {
                 drop(child);
-                let said = timeout(Duration::from_secs(1), log).await.ok().and_then(Result::ok).unwrap_or_default();
+                let said = timeout(Duration::from_secs(1), log)
+                    .await
+                    .ok()
+                    .and_then(Result::ok)
+                    .unwrap_or_default();
                 return Err(failed(format!("ended with {status}: {said}")));
             }
             if Instant::now() > deadline {
@@ -99,12 +126,20 @@ impl Server {
     fn spawn(&self) -> io::Result<(Child, JoinHandle<String>)> {
         let mut command = Command::new("/bin/sh");
         // The group is what the watcher kills, and it keeps a Ctrl-C that means Stop away from the server.
-        command.args(["-c", WATCH, "sh"]).arg(&self.program).process_group(0);
+        command
+            .args(["-c", WATCH, "sh"])
+            .arg(&self.program)
+            .process_group(0);
         for name in &self.hidden_variables {
             command.env_remove(name);
         }
-        command.args(&self.arguments).env("LLAMA_API_KEY", &self.key);
-        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
+        command
+            .args(&self.arguments)
+            .env("LLAMA_API_KEY", &self.key);
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped());
         let mut child = command.spawn()?;
         let errors = child.stderr.take();
         Ok((child, tokio::spawn(last_words(errors))))
@@ -113,7 +148,9 @@ impl Server {
 
 /// Reads the server's log, which must not fill up, and returns its end.
 async fn last_words(errors: Option<ChildStderr>) -> String {
-    let (Some(mut errors), mut tail) = (errors, Vec::with_capacity(8192)) else { return String::new() };
+    let (Some(mut errors), mut tail) = (errors, Vec::with_capacity(8192)) else {
+        return String::new();
+    };
     while let Ok(1..) = errors.read_buf(&mut tail).await {
         tail.drain(..tail.len().saturating_sub(LAST_WORDS_BYTES));
     }

@@ -9,7 +9,10 @@ use oda_core::text::is_blank;
 use oda_core::{Brief, Call, Channel, Effort, Message, Reply, Request};
 use serde_json::{Map, Value, json};
 
-use super::{Codec, Content, Decoded, Decoder, Flow, Live, SentCall, Step, Wish, extend, list, room_for_part, text};
+use super::{
+    Codec, Content, Decoded, Decoder, Flow, Live, SentCall, Step, Wish, extend, list,
+    room_for_part, text,
+};
 use crate::Model;
 use crate::dialect::Dialect;
 use crate::fault::Fault;
@@ -45,8 +48,7 @@ impl Codec for Messages {
     }
 
     fn step(&self, _: &Dialect, step: &Step<'_>) -> Vec<Value> {
-        let tool_use =
-            |call: &SentCall<'_>| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.input});
+        let tool_use = |call: &SentCall<'_>| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.input});
         let (mut calls, mut blocks) = (step.calls.iter(), Vec::new());
         for saved in step.native.map_or(&[][..], list) {
             match text(&saved["type"]) {
@@ -64,20 +66,27 @@ impl Codec for Messages {
         let mut results = Vec::new();
         let mut images_of_errors = Vec::new();
         for result in &step.results {
-            let mut sent = json!({"type": "tool_result", "tool_use_id": result.id, "content": result.text});
+            let mut sent =
+                json!({"type": "tool_result", "tool_use_id": result.id, "content": result.text});
             if result.failed {
                 sent["is_error"] = true.into();
                 images_of_errors.extend(result.images.iter().map(block));
             } else if !result.images.is_empty() {
-                let words = (!is_blank(&result.text)).then(|| json!({"type": "text", "text": result.text}));
-                sent["content"] = words.into_iter().chain(result.images.iter().map(block)).collect();
+                let words =
+                    (!is_blank(&result.text)).then(|| json!({"type": "text", "text": result.text}));
+                sent["content"] = words
+                    .into_iter()
+                    .chain(result.images.iter().map(block))
+                    .collect();
             }
             results.push(sent);
         }
         results.append(&mut images_of_errors);
         let messages = [("assistant", blocks), ("user", results)].into_iter();
         let messages = messages.filter(|(_, content)| !content.is_empty());
-        messages.map(|(role, content)| json!({"role": role, "content": content})).collect()
+        messages
+            .map(|(role, content)| json!({"role": role, "content": content}))
+            .collect()
     }
 
     fn adjust(&self, options: &mut Value, model: &Model, wish: Wish, request: &Request) {
@@ -86,13 +95,23 @@ impl Codec for Messages {
         }
         let facts = model.facts();
         // The limit counts toward the window, of which a fifth is free until the core compacts.
-        let room = model.window().map_or(u64::MAX, |window| (window / 5).max(256));
-        let usual = facts.max_output.map_or(USUAL_CAP, |cap| cap.min(LARGEST_CAP)).min(room);
+        let room = model
+            .window()
+            .map_or(u64::MAX, |window| (window / 5).max(256));
+        let usual = facts
+            .max_output
+            .map_or(USUAL_CAP, |cap| cap.min(LARGEST_CAP))
+            .min(room);
         let cap = model.provider.config.max_output_tokens.unwrap_or(usual);
         options["max_tokens"] = cap.into();
 
         let Wish::Effort(effort) = wish else { return };
-        let takes = |path: &str| facts.capabilities.pointer(&format!("/{path}/supported")).and_then(Value::as_bool);
+        let takes = |path: &str| {
+            facts
+                .capabilities
+                .pointer(&format!("/{path}/supported"))
+                .and_then(Value::as_bool)
+        };
         let adaptive = takes("thinking/types/adaptive").unwrap_or(effort.is_some());
         let (level, budget) = match effort {
             None => (None, 0),
@@ -139,12 +158,21 @@ fn is_thinking(block: &Value) -> bool {
 
 /// Thinking with a budget cannot be turned on in the middle of a run of calls.
 fn loop_began_with_thinking(model: &Model, request: &Request) -> bool {
-    let replies = request.messages.iter().rev().filter_map(|message| match &**message {
-        Message::Assistant { reply, .. } => Some(reply),
-        _ => None,
-    });
+    let replies = request
+        .messages
+        .iter()
+        .rev()
+        .filter_map(|message| match &**message {
+            Message::Assistant { reply, .. } => Some(reply),
+            _ => None,
+        });
     let first = replies.take_while(|reply| !reply.calls.is_empty()).last();
-    first.is_none_or(|reply| reply.native.as_ref().is_some_and(|native| native.origin == model.origin))
+    first.is_none_or(|reply| {
+        reply
+            .native
+            .as_ref()
+            .is_some_and(|native| native.origin == model.origin)
+    })
 }
 
 #[derive(Default)]
@@ -158,12 +186,21 @@ struct Events {
     stopped: bool,
 }
 
-const COUNTS: [&str; 4] = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"];
+const COUNTS: [&str; 4] = [
+    "input_tokens",
+    "cache_read_input_tokens",
+    "cache_creation_input_tokens",
+    "output_tokens",
+];
 
 impl Decoder for Events {
     fn event(&mut self, event: Value, live: &mut Live<'_>) -> Result<Flow, Fault> {
         for usage in [&event["message"]["usage"], &event["usage"]] {
-            self.usage.extend(COUNTS.into_iter().filter_map(|name| Some((name, usage[name].as_u64()?))));
+            self.usage.extend(
+                COUNTS
+                    .into_iter()
+                    .filter_map(|name| Some((name, usage[name].as_u64()?))),
+            );
         }
         let (index, delta) = (event["index"].as_u64().unwrap_or_default(), &event["delta"]);
         match text(&event["type"]) {
@@ -178,12 +215,20 @@ impl Decoder for Events {
                     _ => {}
                 }
                 self.show(block, live)?;
-                self.blocks.insert(index, (block.as_object().cloned().unwrap_or_default(), String::new()));
+                self.blocks.insert(
+                    index,
+                    (
+                        block.as_object().cloned().unwrap_or_default(),
+                        String::new(),
+                    ),
+                );
             }
             "content_block_delta" => {
                 self.show(delta, live)?;
-                let (block, input) =
-                    self.blocks.get_mut(&index).ok_or_else(|| Fault::passing("a block of the reply had no start"))?;
+                let (block, input) = self
+                    .blocks
+                    .get_mut(&index)
+                    .ok_or_else(|| Fault::passing("a block of the reply had no start"))?;
                 live.add(Channel::Draft, input, text(&delta["partial_json"]))?;
                 for member in ["text", "thinking", "signature"] {
                     if let Some(piece) = delta[member].as_str() {
@@ -211,7 +256,9 @@ impl Decoder for Events {
         let cut_off = match self.stop_reason.as_deref() {
             None if !self.stopped => return Err(Fault::broke_off()),
             Some("model_context_window_exceeded") => return Err(Fault::window_full()),
-            Some("schema_enforcement_failed") => return Err(Fault::passing("the reply did not keep to its schema")),
+            Some("schema_enforcement_failed") => {
+                return Err(Fault::passing("the reply did not keep to its schema"));
+            }
             Some(reason @ "refusal") => return Err(Fault::filtered(reason)),
             reason => reason == Some("max_tokens"),
         };
@@ -223,30 +270,56 @@ impl Decoder for Events {
                     if arguments.trim().is_empty() && block["input"].is_object() {
                         arguments = block["input"].to_string();
                     }
-                    let (provider_id, name) = (text(&block["id"]).to_owned(), text(&block["name"]).to_owned());
-                    self.reply.calls.push(Call { provider_id, name, arguments });
+                    let (provider_id, name) = (
+                        text(&block["id"]).to_owned(),
+                        text(&block["name"]).to_owned(),
+                    );
+                    self.reply.calls.push(Call {
+                        provider_id,
+                        name,
+                        arguments,
+                    });
                     saved.push(json!({"type": "tool_use"}));
                 }
                 "text" => saved.push(json!({"type": "text", "text": block["text"]})),
                 "thinking" => {
-                    let (thinking, signature) = (text(&block["thinking"]), text(&block["signature"]));
-                    saved.push(json!({"type": "thinking", "thinking": thinking, "signature": signature}));
+                    let (thinking, signature) =
+                        (text(&block["thinking"]), text(&block["signature"]));
+                    saved.push(
+                        json!({"type": "thinking", "thinking": thinking, "signature": signature}),
+                    );
                 }
                 "redacted_thinking" => saved.push(block),
                 _ => {}
             }
         }
         // Unlike elsewhere, the input here leaves out what was read from or written to the cache.
-        let [fresh, cache_read, cache_write, output] = COUNTS.map(|name| self.usage.get(name).copied().unwrap_or(0));
+        let [fresh, cache_read, cache_write, output] =
+            COUNTS.map(|name| self.usage.get(name).copied().unwrap_or(0));
         let input = fresh.saturating_add(cache_read).saturating_add(cache_write);
-        let tokens = Some(Tokens { input, cache_read, cache_write, output, cost: None });
-        Ok(Decoded { reply: self.reply, native: saved.iter().any(is_thinking).then(|| saved.into()), tokens, cut_off })
+        let tokens = Some(Tokens {
+            input,
+            cache_read,
+            cache_write,
+            output,
+            cost: None,
+        });
+        Ok(Decoded {
+            reply: self.reply,
+            native: saved.iter().any(is_thinking).then(|| saved.into()),
+            tokens,
+            cut_off,
+        })
     }
 }
 
 impl Events {
     fn show(&mut self, piece: &Value, live: &mut Live<'_>) -> Result<(), Fault> {
-        live.add(Channel::Reasoning, &mut self.reply.reasoning, text(&piece["thinking"]))?;
+        live.add(
+            Channel::Reasoning,
+            &mut self.reply.reasoning,
+            text(&piece["thinking"]),
+        )?;
         live.add(Channel::Text, &mut self.reply.text, text(&piece["text"]))
     }
 }

@@ -116,13 +116,22 @@ pub(crate) struct Decoded {
 impl Decoded {
     /// Some servers send a call's arguments whole, so that they were never counted as they were shown.
     pub fn within_limit(self) -> Result<Self, Fault> {
-        let arguments: usize = self.reply.calls.iter().map(|call| call.arguments.len()).sum();
+        let arguments: usize = self
+            .reply
+            .calls
+            .iter()
+            .map(|call| call.arguments.len())
+            .sum();
         check_size(self.reply.text.len() + arguments).map(|()| self)
     }
 }
 
 fn check_size(bytes: usize) -> Result<(), Fault> {
-    if bytes <= MAX_REPLY_BYTES { Ok(()) } else { Err(Fault::too_much("8 MiB of text")) }
+    if bytes <= MAX_REPLY_BYTES {
+        Ok(())
+    } else {
+        Err(Fault::too_much("8 MiB of text"))
+    }
 }
 
 /// Shows a reply as it is written, and holds it to its limits.
@@ -134,7 +143,11 @@ pub(crate) struct Live<'a> {
 
 impl<'a> Live<'a> {
     pub fn new(on_delta: &'a mut (dyn FnMut(Channel, &str) + Send)) -> Self {
-        Self { on_delta, bytes: 0, calls: 0 }
+        Self {
+            on_delta,
+            bytes: 0,
+            calls: 0,
+        }
     }
 
     /// Shows `piece` and adds it to `whole`.
@@ -171,12 +184,19 @@ impl<'a> Live<'a> {
 }
 
 fn room_for_part(parts: usize) -> Result<(), Fault> {
-    if parts < MAX_PARTS { Ok(()) } else { Err(Fault::too_much("4096 parts")) }
+    if parts < MAX_PARTS {
+        Ok(())
+    } else {
+        Err(Fault::too_much("4096 parts"))
+    }
 }
 
 /// Whether every provider but the strictest takes this as a call's id.
 pub(crate) fn is_plain_id(id: &str) -> bool {
-    (1..=40).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+    (1..=40).contains(&id.len())
+        && id
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
 }
 
 /// An object's JSON without its braces.

@@ -8,7 +8,10 @@ use std::collections::BTreeMap;
 use oda_core::{Brief, Call, Channel, Reply};
 use serde_json::{Value, json};
 
-use super::{Codec, Content, Decoded, Decoder, Flow, Live, SentCall, Step, count, data_url, list, room_for_part, text};
+use super::{
+    Codec, Content, Decoded, Decoder, Flow, Live, SentCall, Step, count, data_url, list,
+    room_for_part, text,
+};
 use crate::Model;
 use crate::dialect::Dialect;
 use crate::fault::Fault;
@@ -48,16 +51,28 @@ impl Codec for Responses {
             if let Some(phase) = saved.iter().rev().find_map(|item| item["phase"].as_str()) {
                 message["phase"] = phase.into();
             }
-            let calls = step.calls.iter().map(|call| with_call(json!({"type": "function_call"}), call));
-            (!step.text.is_empty()).then_some(message).into_iter().chain(calls).collect()
+            let calls = step
+                .calls
+                .iter()
+                .map(|call| with_call(json!({"type": "function_call"}), call));
+            (!step.text.is_empty())
+                .then_some(message)
+                .into_iter()
+                .chain(calls)
+                .collect()
         });
         for result in &step.results {
             let mut output = Value::from(result.text.as_str());
             if !result.images.is_empty() {
                 let words = json!({"type": "input_text", "text": result.text});
-                output = [words].into_iter().chain(result.images.iter().map(part)).collect();
+                output = [words]
+                    .into_iter()
+                    .chain(result.images.iter().map(part))
+                    .collect();
             }
-            items.push(json!({"type": "function_call_output", "call_id": result.id, "output": output}));
+            items.push(
+                json!({"type": "function_call_output", "call_id": result.id, "output": output}),
+            );
         }
         items
     }
@@ -90,7 +105,10 @@ fn replayed(saved: &[Value], step: &Step<'_>) -> Option<Vec<Value>> {
         items.push(match text(&item["type"]) {
             "function_call" => with_call(item.clone(), calls.next()?),
             // An id alone points at what was never stored.
-            "reasoning" if text(&item["encrypted_content"]).is_empty() && list(&item["content"]).is_empty() => {
+            "reasoning"
+                if text(&item["encrypted_content"]).is_empty()
+                    && list(&item["content"]).is_empty() =>
+            {
                 return None;
             }
             _ => item.clone(),
@@ -133,21 +151,32 @@ impl Decoder for Events {
                     self.calls_begun += 1;
                     live.open_call(text(&event["item"]["name"]))?;
                 }
-                "message" if !self.shown.text.is_empty() => live.add(Channel::Text, &mut self.shown.text, "\n\n")?,
+                "message" if !self.shown.text.is_empty() => {
+                    live.add(Channel::Text, &mut self.shown.text, "\n\n")?
+                }
                 _ => {}
             },
             "response.output_item.done" => {
                 room_for_part(self.items.len())?;
-                let next = self.items.last_key_value().map_or(0, |(index, _)| index.saturating_add(1));
-                let index = event["output_index"].as_u64().filter(|index| !self.items.contains_key(index));
-                self.items.insert(index.unwrap_or(next), event["item"].take());
+                let next = self
+                    .items
+                    .last_key_value()
+                    .map_or(0, |(index, _)| index.saturating_add(1));
+                let index = event["output_index"]
+                    .as_u64()
+                    .filter(|index| !self.items.contains_key(index));
+                self.items
+                    .insert(index.unwrap_or(next), event["item"].take());
             }
             "response.failed" => {
                 let error = Some(&event["response"]["error"]).filter(|error| !error.is_null());
-                return Err(error.map_or_else(|| Fault::passing("the reply failed"), Fault::of_event));
+                return Err(
+                    error.map_or_else(|| Fault::passing("the reply failed"), Fault::of_event)
+                );
             }
             kind @ ("response.completed" | "response.incomplete") => {
-                self.incomplete = kind == "response.incomplete" || event["response"]["status"] == "incomplete";
+                self.incomplete =
+                    kind == "response.incomplete" || event["response"]["status"] == "incomplete";
                 self.response = Some(event["response"].take());
                 return Ok(Flow::Ended);
             }
@@ -165,12 +194,20 @@ impl Decoder for Events {
         if let reason @ "content_filter" = text(&response["incomplete_details"]["reason"]) {
             return Err(Fault::filtered(reason));
         }
-        let (output, mut items) = (list(&response["output"]), self.items.into_values().collect::<Vec<_>>());
+        let (output, mut items) = (
+            list(&response["output"]),
+            self.items.into_values().collect::<Vec<_>>(),
+        );
         room_for_part(output.len())?;
         if output.len() > items.len() {
             items = output.to_vec();
         }
-        items.retain(|item| matches!(text(&item["type"]), "reasoning" | "message" | "function_call"));
+        items.retain(|item| {
+            matches!(
+                text(&item["type"]),
+                "reasoning" | "message" | "function_call"
+            )
+        });
         let (mut reply, mut cut_off) = (self.shown, self.incomplete);
         let (mut said, mut thought) = (Vec::new(), Vec::new());
         for item in &mut items {
@@ -185,15 +222,31 @@ impl Decoder for Events {
                         Value::Null => String::new(),
                         whole => whole.to_string(),
                     };
-                    let (provider_id, name) = (text(&item["call_id"]).to_owned(), text(&item["name"]).to_owned());
-                    reply.calls.push(Call { provider_id, name, arguments });
+                    let (provider_id, name) = (
+                        text(&item["call_id"]).to_owned(),
+                        text(&item["name"]).to_owned(),
+                    );
+                    reply.calls.push(Call {
+                        provider_id,
+                        name,
+                        arguments,
+                    });
                 }
                 "message" => said.push(words(&item["content"]).collect::<String>()),
                 _ => {
-                    thought.extend(words(&item["summary"]).chain(words(&item["content"])).map(str::to_owned));
+                    thought.extend(
+                        words(&item["summary"])
+                            .chain(words(&item["content"]))
+                            .map(str::to_owned),
+                    );
                     // Azure gives the encrypted content only at the very end.
-                    let last = output.iter().find(|last| last["id"] == item["id"]).unwrap_or(&Value::Null);
-                    if text(&item["encrypted_content"]).is_empty() && last["encrypted_content"].is_string() {
+                    let last = output
+                        .iter()
+                        .find(|last| last["id"] == item["id"])
+                        .unwrap_or(&Value::Null);
+                    if text(&item["encrypted_content"]).is_empty()
+                        && last["encrypted_content"].is_string()
+                    {
                         item["encrypted_content"] = last["encrypted_content"].clone();
                     }
                 }
@@ -202,13 +255,21 @@ impl Decoder for Events {
         if reply.calls.len() < self.calls_begun && !cut_off {
             return Err(Fault::broke_off());
         }
-        for (channel, whole, parts) in
-            [(Channel::Reasoning, &mut reply.reasoning, thought), (Channel::Text, &mut reply.text, said)]
-        {
+        for (channel, whole, parts) in [
+            (Channel::Reasoning, &mut reply.reasoning, thought),
+            (Channel::Text, &mut reply.text, said),
+        ] {
             let joined = parts.join("\n\n");
-            live.add(channel, whole, joined.strip_prefix(whole.as_str()).unwrap_or_default())?;
+            live.add(
+                channel,
+                whole,
+                joined.strip_prefix(whole.as_str()).unwrap_or_default(),
+            )?;
         }
-        let (usage, details) = (&response["usage"], &response["usage"]["input_tokens_details"]);
+        let (usage, details) = (
+            &response["usage"],
+            &response["usage"]["input_tokens_details"],
+        );
         let tokens = Tokens {
             input: count(&usage["input_tokens"]),
             cache_read: count(&details["cached_tokens"]),
@@ -219,10 +280,17 @@ impl Decoder for Events {
         // What was cut off may lack items that were shown, or hold halves of them.
         let has_text = reply.text.is_empty() || items.iter().any(|item| item["type"] == "message");
         let native = (!cut_off && has_text && !items.is_empty()).then(|| items.into());
-        Ok(Decoded { reply, native, tokens: Some(tokens), cut_off })
+        Ok(Decoded {
+            reply,
+            native,
+            tokens: Some(tokens),
+            cut_off,
+        })
     }
 }
 
 fn words(parts: &Value) -> impl Iterator<Item = &str> {
-    list(parts).iter().filter_map(|part| part["text"].as_str().or(part["refusal"].as_str()))
+    list(parts)
+        .iter()
+        .filter_map(|part| part["text"].as_str().or(part["refusal"].as_str()))
 }

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use oda_core::{
-    Brief, Call, CallId, Channel, Completion, Effort, Hash, Image, Message, ModelError, Part, Reply, Request,
-    ToolResult, ToolSpec,
+    Brief, Call, CallId, Channel, Completion, Effort, Hash, Image, Message, ModelError, Part,
+    Reply, Request, ToolResult, ToolSpec,
 };
 use oda_model::{Conversation, Environment, Model, Providers};
 use serde_json::{Value, json};
@@ -18,9 +18,17 @@ pub const PROTOCOLS: [&str; 3] = ["chat", "anthropic", "responses"];
 
 pub fn environment(variables: &[(&str, &str)], addresses: &[(&str, &Server)]) -> Environment {
     let mut environment = Environment::default();
-    environment.variables.extend(variables.iter().map(|(name, value)| (name.to_string(), value.to_string())));
+    environment.variables.extend(
+        variables
+            .iter()
+            .map(|(name, value)| (name.to_string(), value.to_string())),
+    );
     for (name, server) in addresses {
-        environment.addresses.entry(name.to_string()).or_default().push(server.url.clone());
+        environment
+            .addresses
+            .entry(name.to_string())
+            .or_default()
+            .push(server.url.clone());
     }
     environment
 }
@@ -32,15 +40,30 @@ pub fn providers(sections: Value, data_dir: &Path, environment: Environment) -> 
 
 /// The model `id` of a section that is `settings` laid over one for this URL.
 pub async fn model_at(url: &str, id: &str, settings: Value) -> Arc<Model> {
-    let mut section = json!({"base_url": url, "api_key_env": "MOCK_KEY", "context_window": 100_000});
-    section.as_object_mut().expect("an object").extend(settings.as_object().cloned().expect("an object"));
+    let mut section =
+        json!({"base_url": url, "api_key_env": "MOCK_KEY", "context_window": 100_000});
+    section
+        .as_object_mut()
+        .expect("an object")
+        .extend(settings.as_object().cloned().expect("an object"));
     let folder = TempDir::new().expect("a folder");
-    let providers = providers(json!({"mock": section}), folder.path(), environment(&[("MOCK_KEY", KEY)], &[]));
-    providers.model(Some(&format!("mock/{id}")), &|_| {}).await.expect("a model")
+    let providers = providers(
+        json!({"mock": section}),
+        folder.path(),
+        environment(&[("MOCK_KEY", KEY)], &[]),
+    );
+    providers
+        .model(Some(&format!("mock/{id}")), &|_| {})
+        .await
+        .expect("a model")
 }
 
 pub fn call(id: &str, name: &str, arguments: &str) -> Call {
-    Call { provider_id: id.into(), name: name.into(), arguments: arguments.into() }
+    Call {
+        provider_id: id.into(),
+        name: name.into(),
+        arguments: arguments.into(),
+    }
 }
 
 pub struct Chat {
@@ -56,19 +79,41 @@ impl Chat {
     /// A chat with one prompt, on a new server.
     pub async fn start(settings: Value) -> (Self, Server) {
         let server = Server::start().await;
-        (Self::with(model_at(&server.url, "test", settings).await, "go"), server)
+        (
+            Self::with(model_at(&server.url, "test", settings).await, "go"),
+            server,
+        )
     }
 
     pub fn with(model: Arc<Model>, prompt: &str) -> Self {
-        let parameters =
-            json!({"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]});
+        let parameters = json!({"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]});
         let description = "Run a shell command.".into();
-        let tools = vec![ToolSpec { name: "bash".into(), description, parameters, read_only: false }];
-        let brief = Arc::new(Brief { system: "You are a helpful agent.".into(), tools });
+        let tools = vec![ToolSpec {
+            name: "bash".into(),
+            description,
+            parameters,
+            read_only: false,
+        }];
+        let brief = Arc::new(Brief {
+            system: "You are a helpful agent.".into(),
+            tools,
+        });
         let files = TempDir::new().expect("a folder");
-        let conversation = Conversation::new("chat1".parse().expect("an id"), files.path().to_owned());
-        let request = Request { brief, messages: Vec::new(), may_call: true };
-        let mut chat = Self { model, request, effort: None, conversation, shown: Vec::new(), files };
+        let conversation =
+            Conversation::new("chat1".parse().expect("an id"), files.path().to_owned());
+        let request = Request {
+            brief,
+            messages: Vec::new(),
+            may_call: true,
+        };
+        let mut chat = Self {
+            model,
+            request,
+            effort: None,
+            conversation,
+            shown: Vec::new(),
+            files,
+        };
         chat.say(prompt);
         chat
     }
@@ -78,7 +123,9 @@ impl Chat {
     }
 
     pub fn attach(&mut self, parts: Vec<Part>) {
-        self.request.messages.push(Arc::new(Message::User { parts }));
+        self.request
+            .messages
+            .push(Arc::new(Message::User { parts }));
     }
 
     pub fn store(&self, name: u8, bytes: &[u8]) -> Hash {
@@ -88,19 +135,32 @@ impl Chat {
     }
 
     pub fn image(&self, name: u8) -> Image {
-        Image { hash: self.store(name, b"PNG"), media_type: "image/png".into() }
+        Image {
+            hash: self.store(name, b"PNG"),
+            media_type: "image/png".into(),
+        }
     }
 
     pub fn record(&mut self, reply: Reply, result: &ToolResult) {
         let (step, calls) = (self.request.messages.len() as u64, reply.calls.len());
-        let results = (0..calls).map(|index| Message::Result { call: CallId { step, index }, result: result.clone() });
-        self.request.messages.extend([Message::Assistant { step, reply }].into_iter().chain(results).map(Arc::new));
+        let results = (0..calls).map(|index| Message::Result {
+            call: CallId { step, index },
+            result: result.clone(),
+        });
+        self.request.messages.extend(
+            [Message::Assistant { step, reply }]
+                .into_iter()
+                .chain(results)
+                .map(Arc::new),
+        );
     }
 
     pub async fn send(&mut self) -> Result<Completion, ModelError> {
         self.shown.clear();
         let mut on_delta = |channel, piece: &str| self.shown.push((channel, piece.to_owned()));
-        self.conversation.send(&self.model, self.effort, &self.request, &mut on_delta).await
+        self.conversation
+            .send(&self.model, self.effort, &self.request, &mut on_delta)
+            .await
     }
 
     pub async fn step(&mut self) -> Completion {
@@ -124,25 +184,66 @@ impl Chat {
 
     /// Forgets all but what a log would hold.
     pub fn restart(&mut self) {
-        let saved = serde_json::to_string(&(&self.request.brief, &self.request.messages)).expect("JSON");
-        (self.request.brief, self.request.messages) = serde_json::from_str(&saved).expect("a history");
-        self.conversation = Conversation::new("chat1".parse().expect("an id"), self.files.path().to_owned());
+        let saved =
+            serde_json::to_string(&(&self.request.brief, &self.request.messages)).expect("JSON");
+        (self.request.brief, self.request.messages) =
+            serde_json::from_str(&saved).expect("a history");
+        self.conversation = Conversation::new(
+            "chat1".parse().expect("an id"),
+            self.files.path().to_owned(),
+        );
     }
 
     pub fn shown_on(&self, channel: Channel) -> String {
-        self.shown.iter().filter(|(on, _)| *on == channel).map(|(_, piece)| piece.as_str()).collect()
+        self.shown
+            .iter()
+            .filter(|(on, _)| *on == channel)
+            .map(|(_, piece)| piece.as_str())
+            .collect()
     }
 
     /// Adds everything that a history can hold and a provider could trip over.
     pub fn add_oddities(&mut self) {
-        let calls = vec![call("", "bash", "{\"a\":"), call("x:0", "no such tool", ""), call("x:0", "", "[1]")];
-        self.record(Reply { calls, text: " ".into(), ..Reply::default() }, &ToolResult::error("bad arguments"));
+        let calls = vec![
+            call("", "bash", "{\"a\":"),
+            call("x:0", "no such tool", ""),
+            call("x:0", "", "[1]"),
+        ];
+        self.record(
+            Reply {
+                calls,
+                text: " ".into(),
+                ..Reply::default()
+            },
+            &ToolResult::error("bad arguments"),
+        );
         self.say("a steer");
-        let calls = vec![call("call_1", "bash", r#"{"a":"\ud800"}"#), call("call_1", "bash", "{}")];
-        let result = ToolResult { images: vec![self.image(1)], ..ToolResult::ok("a picture") };
-        self.record(Reply { calls, ..Reply::default() }, &result);
-        self.record(Reply { text: "Stopped in the midd".into(), ..Reply::default() }, &result);
+        let calls = vec![
+            call("call_1", "bash", r#"{"a":"\ud800"}"#),
+            call("call_1", "bash", "{}"),
+        ];
+        let result = ToolResult {
+            images: vec![self.image(1)],
+            ..ToolResult::ok("a picture")
+        };
+        self.record(
+            Reply {
+                calls,
+                ..Reply::default()
+            },
+            &result,
+        );
+        self.record(
+            Reply {
+                text: "Stopped in the midd".into(),
+                ..Reply::default()
+            },
+            &result,
+        );
         self.attach(vec![Part::Image(self.image(2))]);
-        self.attach(vec![Part::TextFile { hash: self.store(3, "attached é".as_bytes()), bytes: 11 }]);
+        self.attach(vec![Part::TextFile {
+            hash: self.store(3, "attached é".as_bytes()),
+            bytes: 11,
+        }]);
     }
 }

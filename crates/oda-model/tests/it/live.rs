@@ -18,15 +18,22 @@ async fn any_server_makes_a_call_and_takes_it_back_after_a_restart_in_any_protoc
         let mut first = chat(protocol, "Run: touch a.txt").await;
         let done = first.step().await;
         println!("{protocol}: {done:?}");
-        let arguments: serde_json::Value = serde_json::from_str(&done.reply.calls[0].arguments).unwrap();
-        assert_eq!((done.reply.calls[0].name.as_str(), arguments), ("bash", json!({"command": "touch a.txt"})));
+        let arguments: serde_json::Value =
+            serde_json::from_str(&done.reply.calls[0].arguments).unwrap();
+        assert_eq!(
+            (done.reply.calls[0].name.as_str(), arguments),
+            ("bash", json!({"command": "touch a.txt"}))
+        );
         assert!(!done.cut_off && first.shown_on(Channel::Draft).contains("touch a.txt"));
         for next in PROTOCOLS {
             first.restart();
             first.model = chat(next, "unused").await.model;
             first.request.may_call = false;
             let reply = first.send().await.unwrap().reply;
-            println!("{protocol}, then {next}: {:?} {:?}", reply.text, reply.calls);
+            println!(
+                "{protocol}, then {next}: {:?} {:?}",
+                reply.text, reply.calls
+            );
             assert!(!reply.text.is_empty() || !reply.calls.is_empty());
             assert_eq!(first.shown_on(Channel::Text), reply.text);
         }
@@ -42,7 +49,10 @@ async fn any_server_goes_on_after_a_dropped_stream() {
         chat.say("Run: touch a.txt");
         chat.effort = Some(Effort::Low);
         let reply = chat.step().await.reply;
-        assert!(!reply.text.is_empty() || !reply.calls.is_empty(), "{protocol}");
+        assert!(
+            !reply.text.is_empty() || !reply.calls.is_empty(),
+            "{protocol}"
+        );
     }
 }
 
@@ -56,10 +66,18 @@ async fn llama_server_tells_its_window_its_cache_hits_and_a_real_overflow() {
         chat.add_oddities();
         chat.attach(vec![Part::Image(chat.image(4))]);
         let usage = chat.send().await.unwrap().usage.unwrap();
-        assert!(usage.cached > 0 && usage.input > usage.cached && usage.output > 0, "{protocol}: {usage:?}");
+        assert!(
+            usage.cached > 0 && usage.input > usage.cached && usage.output > 0,
+            "{protocol}: {usage:?}"
+        );
         chat.say(&"word ".repeat(window as usize));
         let error = chat.send().await.unwrap_err();
         println!("{protocol}: {}", error.message);
-        assert_eq!(error.kind, ModelErrorKind::Overflow { window: Some(window) });
+        assert_eq!(
+            error.kind,
+            ModelErrorKind::Overflow {
+                window: Some(window)
+            }
+        );
     }
 }

@@ -9,13 +9,29 @@ use serde_json::{Value, json};
 use crate::chat::{Chat, KEY, call, model_at};
 use crate::server::{Answer, Server};
 
-const EFFORTS: [Option<Effort>; 6] =
-    [None, Some(Effort::None), Some(Effort::Low), Some(Effort::Medium), Some(Effort::High), Some(Effort::Max)];
+const EFFORTS: [Option<Effort>; 6] = [
+    None,
+    Some(Effort::None),
+    Some(Effort::Low),
+    Some(Effort::Medium),
+    Some(Effort::High),
+    Some(Effort::Max),
+];
 
 fn options(server: &Server) -> Value {
     let mut body = server.last().body;
-    let history = ["model", "tools", "system", "instructions", "messages", "input", "stream"];
-    body.as_object_mut().expect("an object").retain(|name, _| !history.contains(&name.as_str()));
+    let history = [
+        "model",
+        "tools",
+        "system",
+        "instructions",
+        "messages",
+        "input",
+        "stream",
+    ];
+    body.as_object_mut()
+        .expect("an object")
+        .retain(|name, _| !history.contains(&name.as_str()));
     body
 }
 
@@ -24,10 +40,17 @@ async fn claude(server: &Server, [adaptive, enabled, disabled]: [bool; 3]) -> Ch
     let takes = |yes: bool| json!({"supported": yes});
     let types = json!({"adaptive": takes(adaptive), "enabled": takes(enabled), "disabled": takes(disabled)});
     let capabilities = json!({"thinking": {"types": types}, "effort": takes(adaptive), "image_input": takes(adaptive)});
-    let entry =
-        json!({"id": "c-20260101", "max_input_tokens": 200_000, "max_tokens": 8192, "capabilities": capabilities});
+    let entry = json!({"id": "c-20260101", "max_input_tokens": 200_000, "max_tokens": 8192, "capabilities": capabilities});
     server.route("/v1/models", Answer::json(json!({"data": [entry]})));
-    Chat::with(model_at(&server.url, "c", json!({"dialect": "anthropic", "context_window": null})).await, "go")
+    Chat::with(
+        model_at(
+            &server.url,
+            "c",
+            json!({"dialect": "anthropic", "context_window": null}),
+        )
+        .await,
+        "go",
+    )
 }
 
 #[tokio::test]
@@ -37,8 +60,14 @@ async fn a_dialect_is_sent_only_what_it_is_known_to_take() {
     for (dialect, expected) in [
         ("chat", json!({"stream_options": usage})),
         ("mistral", json!({"prompt_cache_key": "chat1"})),
-        ("openrouter", json!({"session_id": "chat1", "cache_control": cache})),
-        ("anthropic", json!({"max_tokens": 20_000, "cache_control": cache})),
+        (
+            "openrouter",
+            json!({"session_id": "chat1", "cache_control": cache}),
+        ),
+        (
+            "anthropic",
+            json!({"max_tokens": 20_000, "cache_control": cache}),
+        ),
         ("responses", json!({"store": false, "include": include})),
         (
             "openai",
@@ -53,10 +82,24 @@ async fn a_dialect_is_sent_only_what_it_is_known_to_take() {
 
 #[tokio::test]
 async fn every_dialect_can_say_every_effort_and_forbid_calls() {
-    let chat =
-        ["chat", "deepseek", "openrouter", "gemini", "mistral", "groq", "ollama", "lmstudio", "llamacpp", "vllm"];
-    for dialect in chat.into_iter().chain(["responses", "openai", "messages", "anthropic"]) {
-        let (mut chat, server) = Chat::start(json!({"dialect": dialect, "max_output_tokens": 777})).await;
+    let chat = [
+        "chat",
+        "deepseek",
+        "openrouter",
+        "gemini",
+        "mistral",
+        "groq",
+        "ollama",
+        "lmstudio",
+        "llamacpp",
+        "vllm",
+    ];
+    for dialect in chat
+        .into_iter()
+        .chain(["responses", "openai", "messages", "anthropic"])
+    {
+        let (mut chat, server) =
+            Chat::start(json!({"dialect": dialect, "max_output_tokens": 777})).await;
         chat.request.may_call = false;
         let mut sent = Vec::new();
         for effort in EFFORTS {
@@ -64,10 +107,19 @@ async fn every_dialect_can_say_every_effort_and_forbid_calls() {
             chat.send().await.unwrap();
             sent.push(options(&server));
         }
-        assert!(sent[1..].iter().all(|options| *options != sent[0]) && sent[1] != sent[5], "{dialect}");
+        assert!(
+            sent[1..].iter().all(|options| *options != sent[0]) && sent[1] != sent[5],
+            "{dialect}"
+        );
         let body = server.last().body;
-        assert!(body["tool_choice"] == "none" || body["tool_choice"]["type"] == "none", "{dialect}");
-        assert!(body["tools"].is_array() && server.last().text.contains("tokens\":777"), "{dialect}");
+        assert!(
+            body["tool_choice"] == "none" || body["tool_choice"]["type"] == "none",
+            "{dialect}"
+        );
+        assert!(
+            body["tools"].is_array() && server.last().text.contains("tokens\":777"),
+            "{dialect}"
+        );
     }
 }
 
@@ -76,14 +128,17 @@ async fn the_key_goes_in_one_header_that_suits_the_version() {
     let bearer = format!("Bearer {KEY}");
     for (dialect, expected) in [
         ("chat", [Some(bearer.as_str()), None, None]),
-        ("anthropic", [Some(bearer.as_str()), None, Some("2026-10-21")]),
+        (
+            "anthropic",
+            [Some(bearer.as_str()), None, Some("2026-10-21")],
+        ),
         ("messages", [None, Some(KEY), Some("2023-06-01")]),
     ] {
         let (mut chat, server) = Chat::start(json!({"dialect": dialect})).await;
         chat.step().await;
         let headers = server.last().headers;
-        let sent =
-            ["authorization", "x-api-key", "anthropic-version"].map(|name| headers.get(name).map(String::as_str));
+        let sent = ["authorization", "x-api-key", "anthropic-version"]
+            .map(|name| headers.get(name).map(String::as_str));
         assert_eq!(sent, expected);
     }
 }
@@ -93,11 +148,31 @@ async fn claude_is_asked_to_think_only_in_a_way_that_it_takes() {
     let adaptive = json!({"type": "adaptive", "display": "summarized"});
     for (takes, effort, thinking, level) in [
         ([true, false, true], None, adaptive.clone(), json!(null)),
-        ([true, false, true], Some(Effort::None), json!({"type": "disabled"}), json!(null)),
-        ([true, false, false], Some(Effort::None), adaptive.clone(), json!("low")),
-        ([true, false, false], Some(Effort::Max), adaptive, json!("max")),
+        (
+            [true, false, true],
+            Some(Effort::None),
+            json!({"type": "disabled"}),
+            json!(null),
+        ),
+        (
+            [true, false, false],
+            Some(Effort::None),
+            adaptive.clone(),
+            json!("low"),
+        ),
+        (
+            [true, false, false],
+            Some(Effort::Max),
+            adaptive,
+            json!("max"),
+        ),
         ([false, true, true], None, json!(null), json!(null)),
-        ([false, true, true], Some(Effort::High), json!({"type": "enabled", "budget_tokens": 4096}), json!(null)),
+        (
+            [false, true, true],
+            Some(Effort::High),
+            json!({"type": "enabled", "budget_tokens": 4096}),
+            json!(null),
+        ),
     ] {
         let server = Server::start().await;
         let mut chat = claude(&server, takes).await;
@@ -105,7 +180,10 @@ async fn claude_is_asked_to_think_only_in_a_way_that_it_takes() {
         chat.step().await;
         chat.step().await;
         let sent = options(&server);
-        assert_eq!((&sent["thinking"], &sent["output_config"]["effort"]), (&thinking, &level));
+        assert_eq!(
+            (&sent["thinking"], &sent["output_config"]["effort"]),
+            (&thinking, &level)
+        );
         assert_eq!(sent["max_tokens"], 8192);
     }
 }
@@ -115,7 +193,13 @@ async fn a_budget_is_not_turned_on_amid_calls_and_a_blind_model_gets_no_image() 
     let server = Server::start().await;
     let mut chat = claude(&server, [false, true, true]).await;
     chat.effort = Some(Effort::High);
-    chat.record(Reply { calls: vec![call("a", "bash", "{}")], ..Reply::default() }, &ToolResult::ok("done"));
+    chat.record(
+        Reply {
+            calls: vec![call("a", "bash", "{}")],
+            ..Reply::default()
+        },
+        &ToolResult::ok("done"),
+    );
     chat.attach(vec![Part::Image(chat.image(1))]);
     chat.step().await;
     assert_eq!(options(&server).get("thinking"), None);
@@ -128,8 +212,15 @@ async fn an_effort_that_the_model_refuses_is_dropped_until_another_is_chosen() {
     let refusal = Answer::new(400, "\"test\" does not support thinking");
     server.then(refusal.clone()).then(refusal);
     chat.effort = Some(Effort::High);
-    assert_eq!(chat.send().await.unwrap_err().kind, ModelErrorKind::Passing { wait_ms: Some(0) });
-    assert_eq!(chat.send().await.unwrap_err().kind, ModelErrorKind::Final, "with no effort left to blame");
+    assert_eq!(
+        chat.send().await.unwrap_err().kind,
+        ModelErrorKind::Passing { wait_ms: Some(0) }
+    );
+    assert_eq!(
+        chat.send().await.unwrap_err().kind,
+        ModelErrorKind::Final,
+        "with no effort left to blame"
+    );
     assert_eq!(options(&server).get("reasoning_effort"), None);
     chat.effort = Some(Effort::Low);
     chat.step().await;
@@ -141,11 +232,21 @@ async fn an_effort_that_the_model_refuses_is_dropped_until_another_is_chosen() {
 async fn request_bodies_have_the_types_of_the_official_sdks() {
     let server = Server::start().await;
     // OpenAI's own Chat Completions has no reasoning to send or to take back.
-    server.route("/v1/chat/completions", Answer::fixture("chat").replacing("reasoning_content", "obfuscation"));
+    server.route(
+        "/v1/chat/completions",
+        Answer::fixture("chat").replacing("reasoning_content", "obfuscation"),
+    );
     let mut chats = vec![claude(&server, [false, true, true]).await];
-    for (protocol, dialect) in [("chat", "openai"), ("responses", "openai"), ("anthropic", "anthropic")] {
+    for (protocol, dialect) in [
+        ("chat", "openai"),
+        ("responses", "openai"),
+        ("anthropic", "anthropic"),
+    ] {
         let settings = json!({"protocol": protocol, "dialect": dialect, "max_output_tokens": 9000});
-        chats.push(Chat::with(model_at(&server.url, "test", settings).await, "go"));
+        chats.push(Chat::with(
+            model_at(&server.url, "test", settings).await,
+            "go",
+        ));
     }
     for mut chat in chats {
         for effort in EFFORTS {
@@ -155,10 +256,24 @@ async fn request_bodies_have_the_types_of_the_official_sdks() {
             chat.add_oddities();
         }
     }
-    let requests = server.seen().into_iter().filter(|seen| !seen.body.is_null());
-    let lines: String = requests.map(|seen| format!("{} {}\n", seen.target, seen.text)).collect();
+    let requests = server
+        .seen()
+        .into_iter()
+        .filter(|seen| !seen.body.is_null());
+    let lines: String = requests
+        .map(|seen| format!("{} {}\n", seen.target, seen.text))
+        .collect();
     let mut python = Command::new(std::env::var("ODA_TEST_PYTHON").expect("ODA_TEST_PYTHON"));
-    let mut child = python.arg("tests/sdk_types.py").stdin(Stdio::piped()).spawn().unwrap();
-    child.stdin.take().unwrap().write_all(lines.as_bytes()).unwrap();
+    let mut child = python
+        .arg("tests/sdk_types.py")
+        .stdin(Stdio::piped())
+        .spawn()
+        .unwrap();
+    child
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(lines.as_bytes())
+        .unwrap();
     assert!(child.wait().unwrap().success());
 }

@@ -11,40 +11,86 @@ use crate::chat::{Chat, KEY, environment, model_at, providers};
 use crate::server::{Answer, Server};
 
 fn plain(sections: Value, environment: Environment) -> Providers {
-    providers(sections, TempDir::new().expect("a folder").path(), environment)
+    providers(
+        sections,
+        TempDir::new().expect("a folder").path(),
+        environment,
+    )
 }
 
 async fn found(providers: &Providers) -> String {
-    providers.model(None, &|_| {}).await.expect("a model").info().name
+    providers
+        .model(None, &|_| {})
+        .await
+        .expect("a model")
+        .info()
+        .name
 }
 
 #[test]
 fn a_wrong_section_is_named_with_the_way_out() {
     for (name, section, words) in [
         ("mine", json!({}), "[providers.mine]: add a base_url"),
-        ("mine", json!({"base_url": "localhost:8080"}), "starts with http://"),
-        ("mine", json!({"base_url": format!("http://me:{KEY}@localhost")}), "must not hold a name or a password"),
+        (
+            "mine",
+            json!({"base_url": "localhost:8080"}),
+            "starts with http://",
+        ),
+        (
+            "mine",
+            json!({"base_url": format!("http://me:{KEY}@localhost")}),
+            "must not hold a name or a password",
+        ),
         ("openai", json!({"api_key_env": KEY}), "and not the key"),
-        ("groq", json!({"api_key_env": format!("gsk_{}", "aB3d".repeat(13))}), "and not the key"),
+        (
+            "groq",
+            json!({"api_key_env": format!("gsk_{}", "aB3d".repeat(13))}),
+            "and not the key",
+        ),
         ("openai", json!({"idle_timeout": 0}), "idle_timeout"),
         ("openai", json!({"idle_timeout": 1e300}), "idle_timeout"),
         ("openai", json!({"context_window": 0}), "context_window"),
-        ("openai", json!({"prices": {"input": -1, "output": 1}}), "prices"),
-        ("openai", json!({"protocol": "anthropic", "dialect": "groq"}), "one of messages, anthropic"),
-        ("gguf", json!({"base_url": "http://localhost"}), "[providers.llamacpp]"),
+        (
+            "openai",
+            json!({"prices": {"input": -1, "output": 1}}),
+            "prices",
+        ),
+        (
+            "openai",
+            json!({"protocol": "anthropic", "dialect": "groq"}),
+            "one of messages, anthropic",
+        ),
+        (
+            "gguf",
+            json!({"base_url": "http://localhost"}),
+            "[providers.llamacpp]",
+        ),
         ("a/b", json!({}), "not a provider's name"),
     ] {
         let sections = serde_json::from_value(json!({name: section})).unwrap();
-        let refusal = Providers::with_environment(sections, "unused".into(), Environment::default()).err().unwrap();
+        let refusal =
+            Providers::with_environment(sections, "unused".into(), Environment::default())
+                .err()
+                .unwrap();
         assert_eq!(refusal.code, Code::ConfigInvalid);
-        assert!(refusal.message.contains(words) && !refusal.message.contains(KEY), "{refusal}");
+        assert!(
+            refusal.message.contains(words) && !refusal.message.contains(KEY),
+            "{refusal}"
+        );
     }
 }
 
 #[test]
 fn a_name_is_checked_without_the_network() {
-    let providers = plain(json!({}), environment(&[("GROQ_API_KEY", KEY), ("MISTRAL_API_KEY", " ")], &[]));
-    for name in [None, Some(" Groq/openai/gpt-oss-20b "), Some("ollama/qwen3:4b")] {
+    let providers = plain(
+        json!({}),
+        environment(&[("GROQ_API_KEY", KEY), ("MISTRAL_API_KEY", " ")], &[]),
+    );
+    for name in [
+        None,
+        Some(" Groq/openai/gpt-oss-20b "),
+        Some("ollama/qwen3:4b"),
+    ] {
         assert_eq!(providers.check(name), Ok(()));
     }
     for (name, words) in [
@@ -56,24 +102,69 @@ fn a_name_is_checked_without_the_network() {
         ("gguf/../x", "not a GGUF model"),
         ("gguf/owner/repo", "install llama.cpp"),
     ] {
-        assert!(providers.check(Some(name)).unwrap_err().message.contains(words), "{name}");
+        assert!(
+            providers
+                .check(Some(name))
+                .unwrap_err()
+                .message
+                .contains(words),
+            "{name}"
+        );
     }
 }
 
 #[tokio::test]
 async fn a_first_run_takes_a_section_then_a_key_then_a_running_server() {
-    let (hosted, local, down) = (Server::start().await, Server::start().await, Server::start().await);
-    hosted.lists(&["claude-opus-9", "claude-sonnet-4-20250514", "claude-sonnet-5-6", "claude-sonnet-5-5"]);
+    let (hosted, local, down) = (
+        Server::start().await,
+        Server::start().await,
+        Server::start().await,
+    );
+    hosted.lists(&[
+        "claude-opus-9",
+        "claude-sonnet-4-20250514",
+        "claude-sonnet-5-6",
+        "claude-sonnet-5-5",
+    ]);
     local.lists(&["nomic-embed-text", "llama3", "qwen3:8b"]);
-    let addresses = [("anthropic", &hosted), ("ollama", &down), ("llamacpp", &down), ("llamacpp", &local)];
+    let addresses = [
+        ("anthropic", &hosted),
+        ("ollama", &down),
+        ("llamacpp", &down),
+        ("llamacpp", &local),
+    ];
     let with_key = environment(&[("ANTHROPIC_API_KEY", KEY)], &addresses);
 
-    assert_eq!(found(&plain(json!({"mine": {"base_url": local.url}}), with_key.clone())).await, "mine/llama3");
-    assert_eq!(found(&plain(json!({}), with_key)).await, "anthropic/claude-sonnet-5-6");
-    assert_eq!(found(&plain(json!({}), environment(&[], &addresses))).await, "llamacpp/qwen3:8b");
-    let moved = environment(&[("OLLAMA_HOST", &local.origin.replace("http://127.0.0.1", "0.0.0.0"))], &[]);
+    assert_eq!(
+        found(&plain(
+            json!({"mine": {"base_url": local.url}}),
+            with_key.clone()
+        ))
+        .await,
+        "mine/llama3"
+    );
+    assert_eq!(
+        found(&plain(json!({}), with_key)).await,
+        "anthropic/claude-sonnet-5-6"
+    );
+    assert_eq!(
+        found(&plain(json!({}), environment(&[], &addresses))).await,
+        "llamacpp/qwen3:8b"
+    );
+    let moved = environment(
+        &[(
+            "OLLAMA_HOST",
+            &local.origin.replace("http://127.0.0.1", "0.0.0.0"),
+        )],
+        &[],
+    );
     assert_eq!(found(&plain(json!({}), moved)).await, "ollama/qwen3:8b");
-    assert!(local.seen().iter().all(|seen| !seen.headers.contains_key("authorization")));
+    assert!(
+        local
+            .seen()
+            .iter()
+            .all(|seen| !seen.headers.contains_key("authorization"))
+    );
 }
 
 #[tokio::test]
@@ -81,23 +172,48 @@ async fn a_key_that_fails_is_told_and_nothing_else_is_chosen_in_its_place() {
     let (hosted, local) = (Server::start().await, Server::start().await);
     hosted.route("/v1/models", Answer::new(401, format!("{KEY} is wrong")));
     local.lists(&["qwen3"]);
-    let providers = plain(json!({}), environment(&[("GROQ_API_KEY", KEY)], &[("groq", &hosted), ("vllm", &local)]));
+    let providers = plain(
+        json!({}),
+        environment(
+            &[("GROQ_API_KEY", KEY)],
+            &[("groq", &hosted), ("vllm", &local)],
+        ),
+    );
     let refusal = providers.model(None, &|_| {}).await.unwrap_err();
-    assert!(refusal.message.contains("[key] is wrong. Check the key in GROQ_API_KEY"), "{refusal}");
+    assert!(
+        refusal
+            .message
+            .contains("[key] is wrong. Check the key in GROQ_API_KEY"),
+        "{refusal}"
+    );
 
     let listed = providers.list().await;
-    let ready: Vec<_> =
-        listed.iter().filter(|entry| entry.ready).map(|entry| (&*entry.provider, &entry.models)).collect();
+    let ready: Vec<_> = listed
+        .iter()
+        .filter(|entry| entry.ready)
+        .map(|entry| (&*entry.provider, &entry.models))
+        .collect();
     assert_eq!(ready, [("vllm", &vec!["qwen3".to_owned()])]);
-    assert_eq!(listed.iter().filter(|entry| entry.problem.is_some()).count(), 11);
+    assert_eq!(
+        listed
+            .iter()
+            .filter(|entry| entry.problem.is_some())
+            .count(),
+        11
+    );
 }
 
 #[tokio::test]
 async fn with_nothing_at_all_the_refusal_names_each_way() {
-    let refusal = plain(json!({}), Environment::default()).model(None, &|_| {}).await.unwrap_err();
+    let refusal = plain(json!({}), Environment::default())
+        .model(None, &|_| {})
+        .await
+        .unwrap_err();
     assert_eq!(refusal.code, Code::ModelNone);
     assert!(
-        ["oda setup", "ANTHROPIC_API_KEY", "Ollama", "brew install"].iter().all(|way| refusal.message.contains(way))
+        ["oda setup", "ANTHROPIC_API_KEY", "Ollama", "brew install"]
+            .iter()
+            .all(|way| refusal.message.contains(way))
     );
 }
 
@@ -107,17 +223,28 @@ async fn a_configured_window_asks_nothing_and_a_model_is_made_once() {
     server.lists(&["b"]);
     let sections = json!({"fixed": {"base_url": server.url, "context_window": 5}, "asked": {"base_url": server.url}});
     let providers = plain(sections, Environment::default());
-    assert_eq!(providers.model(Some("fixed/a"), &|_| {}).await.unwrap().info().window, Some(5));
+    assert_eq!(
+        providers
+            .model(Some("fixed/a"), &|_| {})
+            .await
+            .unwrap()
+            .info()
+            .window,
+        Some(5)
+    );
     assert_eq!(server.connections(), 0);
-    let (a, b) = tokio::join!(providers.model(Some("asked/b"), &|_| {}), providers.model(Some("ASKED/b"), &|_| {}));
+    let (a, b) = tokio::join!(
+        providers.model(Some("asked/b"), &|_| {}),
+        providers.model(Some("ASKED/b"), &|_| {})
+    );
     assert!(Arc::ptr_eq(&a.unwrap(), &b.unwrap()) && server.seen().len() == 1);
 }
 
 #[tokio::test]
 async fn the_window_is_asked_of_each_server_in_its_own_way() {
-    let list = |member: &str| json!({"data": [{"id": "other", member: 1}, {"id": "m", member: 4096}]});
-    let loaded =
-        json!({"key": "m", "max_context_length": 9, "loaded_instances": [{"config": {"context_length": 4096}}]});
+    let list =
+        |member: &str| json!({"data": [{"id": "other", member: 1}, {"id": "m", member: 4096}]});
+    let loaded = json!({"key": "m", "max_context_length": 9, "loaded_instances": [{"config": {"context_length": 4096}}]});
     for (dialect, path, body) in [
         ("anthropic", "/v1/models", list("max_input_tokens")),
         ("openrouter", "/v1/models", list("context_length")),
@@ -126,12 +253,24 @@ async fn the_window_is_asked_of_each_server_in_its_own_way() {
         ("vllm", "/v1/models", list("max_model_len")),
         ("gemini", "/v1/models/m", json!({"inputTokenLimit": 4096})),
         ("lmstudio", "/api/v1/models", json!({"models": [loaded]})),
-        ("chat", "/props", json!({"default_generation_settings": {"n_ctx": 4096}})),
+        (
+            "chat",
+            "/props",
+            json!({"default_generation_settings": {"n_ctx": 4096}}),
+        ),
     ] {
         let server = Server::start().await;
         server.route(path, Answer::json(body));
-        server.route("/v1/models", Answer::json(json!({"data": [{"id": "x.gguf", "owned_by": "llamacpp"}]})));
-        let model = model_at(&server.url, "m", json!({"dialect": dialect, "context_window": null})).await;
+        server.route(
+            "/v1/models",
+            Answer::json(json!({"data": [{"id": "x.gguf", "owned_by": "llamacpp"}]})),
+        );
+        let model = model_at(
+            &server.url,
+            "m",
+            json!({"dialect": dialect, "context_window": null}),
+        )
+        .await;
         assert_eq!(model.info().window, Some(4096), "{dialect}");
     }
 }
@@ -139,10 +278,21 @@ async fn the_window_is_asked_of_each_server_in_its_own_way() {
 #[tokio::test]
 async fn ollama_is_made_to_load_the_model_and_its_small_window_is_told() {
     let server = Server::start().await;
-    server.route("/api/ps", Answer::json(json!({"models": []}))).route("/api/generate", Answer::json(json!({})));
-    server.route("/api/ps", Answer::json(json!({"models": [{"name": "m:latest", "context_length": 4096}]})));
-    let (providers, told) = (plain(json!({}), environment(&[], &[("ollama", &server)])), Mutex::new(String::new()));
-    let model = providers.model(Some("ollama/m"), &|line| *told.lock().unwrap() = line).await.unwrap();
+    server
+        .route("/api/ps", Answer::json(json!({"models": []})))
+        .route("/api/generate", Answer::json(json!({})));
+    server.route(
+        "/api/ps",
+        Answer::json(json!({"models": [{"name": "m:latest", "context_length": 4096}]})),
+    );
+    let (providers, told) = (
+        plain(json!({}), environment(&[], &[("ollama", &server)])),
+        Mutex::new(String::new()),
+    );
+    let model = providers
+        .model(Some("ollama/m"), &|line| *told.lock().unwrap() = line)
+        .await
+        .unwrap();
     assert_eq!(model.info().window, Some(4096));
     assert_eq!(server.seen()[1].body["model"], "m");
     assert!(told.lock().unwrap().contains("OLLAMA_CONTEXT_LENGTH"));
@@ -152,8 +302,14 @@ async fn ollama_is_made_to_load_the_model_and_its_small_window_is_told() {
 async fn a_window_that_was_not_to_be_had_at_first_is_learnt_after_the_first_reply() {
     let server = Server::start().await;
     server.route("/v1/models", Answer::new(503, ""));
-    server.route("/v1/models", Answer::json(json!({"data": [{"id": "m", "max_model_len": 4096}]})));
-    let mut chat = Chat::with(model_at(&server.url, "m", json!({"context_window": null})).await, "go");
+    server.route(
+        "/v1/models",
+        Answer::json(json!({"data": [{"id": "m", "max_model_len": 4096}]})),
+    );
+    let mut chat = Chat::with(
+        model_at(&server.url, "m", json!({"context_window": null})).await,
+        "go",
+    );
     assert_eq!(chat.model.info().window, None);
     chat.step().await;
     assert_eq!(chat.model.info().window, Some(4096));
@@ -164,12 +320,27 @@ async fn the_catalog_prices_what_it_knows_and_nothing_else() {
     let server = Server::start().await;
     let environment = environment(&[("ANTHROPIC_API_KEY", KEY)], &[("anthropic", &server)]);
     let providers = plain(json!({"mine": {"base_url": server.url}}), environment);
-    let names = ["anthropic/claude-haiku-4-5", "anthropic/unheard-of", "mine/claude-haiku-4-5", "openrouter/any"];
-    assert_eq!(names.map(|name| providers.is_priced(name)), [true, false, false, true]);
+    let names = [
+        "anthropic/claude-haiku-4-5",
+        "anthropic/unheard-of",
+        "mine/claude-haiku-4-5",
+        "openrouter/any",
+    ];
+    assert_eq!(
+        names.map(|name| providers.is_priced(name)),
+        [true, false, false, true]
+    );
     let mut costs = Vec::new();
     for name in &names[..3] {
         let mut chat = Chat::with(providers.model(Some(name), &|_| {}).await.unwrap(), "go");
-        costs.push(chat.step().await.usage.unwrap().cost.map(|dollars| (dollars * 1e6).round()));
+        costs.push(
+            chat.step()
+                .await
+                .usage
+                .unwrap()
+                .cost
+                .map(|dollars| (dollars * 1e6).round()),
+        );
     }
     // 100 fresh at $1, 600 read at $0.10, 300 written at $1.25, and 50 out at $5.
     assert_eq!(costs, [Some(785.0), None, None]);
@@ -179,7 +350,9 @@ async fn the_catalog_prices_what_it_knows_and_nothing_else() {
             tokio::time::sleep(std::time::Duration::from_millis(5)).await;
         }
     };
-    tokio::time::timeout(std::time::Duration::from_secs(30), known).await.unwrap();
+    tokio::time::timeout(std::time::Duration::from_secs(30), known)
+        .await
+        .unwrap();
     assert_eq!(model.info().window, Some(200_000));
 }
 
@@ -187,12 +360,20 @@ async fn the_catalog_prices_what_it_knows_and_nothing_else() {
 async fn all_of_it_can_run_on_any_thread() {
     let server = Server::start().await;
     server.lists(&["m"]);
-    let providers = Arc::new(plain(json!({"mine": {"base_url": server.url}}), Environment::default()));
+    let providers = Arc::new(plain(
+        json!({"mine": {"base_url": server.url}}),
+        Environment::default(),
+    ));
     let task = tokio::spawn(async move {
         let listed = providers.list().await.pop().unwrap();
-        let choice = oda_model::Choice { provider: listed.provider, ..Default::default() };
+        let choice = oda_model::Choice {
+            provider: listed.provider,
+            ..Default::default()
+        };
         assert_eq!(providers.try_out(&choice).await.unwrap(), listed.models);
-        Chat::with(providers.model(None, &|_| {}).await.unwrap(), "go").step().await
+        Chat::with(providers.model(None, &|_| {}).await.unwrap(), "go")
+            .step()
+            .await
     });
     assert_eq!(task.await.unwrap().reply.calls.len(), 1);
 }
@@ -200,9 +381,18 @@ async fn all_of_it_can_run_on_any_thread() {
 #[tokio::test]
 async fn a_provider_that_names_no_window_has_one_before_the_first_request() {
     let server = Server::start().await;
-    let providers = plain(json!({}), environment(&[("OPENAI_API_KEY", KEY)], &[("openai", &server)]));
-    let model = providers.model(Some("openai/gpt-6.9-unheard-of"), &|_| {}).await.unwrap();
-    assert_eq!((model.info().window, server.connections()), (Some(1_050_000), 0));
+    let providers = plain(
+        json!({}),
+        environment(&[("OPENAI_API_KEY", KEY)], &[("openai", &server)]),
+    );
+    let model = providers
+        .model(Some("openai/gpt-6.9-unheard-of"), &|_| {})
+        .await
+        .unwrap();
+    assert_eq!(
+        (model.info().window, server.connections()),
+        (Some(1_050_000), 0)
+    );
 }
 
 #[tokio::test]
@@ -218,7 +408,11 @@ async fn a_window_that_depends_on_how_the_model_was_loaded_is_asked_for_each_tur
             server.route(path, Answer::json(json!({"models": [model]})));
         }
         for (name, window) in turns {
-            assert_eq!(providers.model(name, &|_| {}).await.unwrap().info().window, Some(window), "{provider}");
+            assert_eq!(
+                providers.model(name, &|_| {}).await.unwrap().info().window,
+                Some(window),
+                "{provider}"
+            );
         }
     }
 }
@@ -226,7 +420,17 @@ async fn a_window_that_depends_on_how_the_model_was_loaded_is_asked_for_each_tur
 #[tokio::test]
 async fn a_section_for_gguf_counts_before_a_hosted_key() {
     let hosted = Server::start().await;
-    let providers = plain(json!({"gguf": {}}), environment(&[("GROQ_API_KEY", KEY)], &[("groq", &hosted)]));
-    assert!(providers.model(None, &|_| {}).await.unwrap_err().message.contains("llama-server is not on the PATH"));
+    let providers = plain(
+        json!({"gguf": {}}),
+        environment(&[("GROQ_API_KEY", KEY)], &[("groq", &hosted)]),
+    );
+    assert!(
+        providers
+            .model(None, &|_| {})
+            .await
+            .unwrap_err()
+            .message
+            .contains("llama-server is not on the PATH")
+    );
     assert_eq!(hosted.connections(), 0);
 }

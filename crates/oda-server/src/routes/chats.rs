@@ -68,8 +68,14 @@ struct NewChat {
 /// Makes an empty chat.
 #[utoipa::path(post, path = "/sessions", request_body = NewChat, responses((status = CREATED, body = View)))]
 async fn create(app: State, Body(new): Body<NewChat>) -> Answer<(StatusCode, Json<View>)> {
-    let chat =
-        app.host.create(new.id, &app.cwd.join(new.cwd.unwrap_or_default()), new.settings.unwrap_or_default()).await?;
+    let chat = app
+        .host
+        .create(
+            new.id,
+            &app.cwd.join(new.cwd.unwrap_or_default()),
+            new.settings.unwrap_or_default(),
+        )
+        .await?;
     Ok((StatusCode::CREATED, Json(chat.view().await?)))
 }
 
@@ -113,14 +119,24 @@ struct NewBranch {
 
 /// Cuts a branch, also while the chat runs.
 #[utoipa::path(post, path = "/sessions/{id}/branches", params(("id" = ChatId, Path)), request_body = NewBranch, responses((status = CREATED, body = View)))]
-async fn branch(app: State, Path(id): Path<ChatId>, Body(new): Body<NewBranch>) -> Answer<(StatusCode, Json<View>)> {
-    Ok((StatusCode::CREATED, Json(app.host.branch(&id, new.seq).await?.view().await?)))
+async fn branch(
+    app: State,
+    Path(id): Path<ChatId>,
+    Body(new): Body<NewBranch>,
+) -> Answer<(StatusCode, Json<View>)> {
+    Ok((
+        StatusCode::CREATED,
+        Json(app.host.branch(&id, new.seq).await?.view().await?),
+    ))
 }
 
 /// Makes a new chat from what is whole in a damaged one, which stays as it is.
 #[utoipa::path(post, path = "/sessions/{id}/salvage", params(("id" = ChatId, Path)), responses((status = CREATED, body = Salvaged)))]
 async fn salvage(app: State, Path(id): Path<ChatId>) -> Answer<(StatusCode, Json<Salvaged>)> {
-    Ok((StatusCode::CREATED, Json(app.host.salvage(&id, &app.cwd).await?)))
+    Ok((
+        StatusCode::CREATED,
+        Json(app.host.salvage(&id, &app.cwd).await?),
+    ))
 }
 
 /// Stops the turn, drops the queue and pauses the goal.

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
-use oda_core::{COMMANDS, MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS, MAX_PROMPT_BYTES, Refusal, Settings, SlashCommand};
+use oda_core::{
+    COMMANDS, MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS, MAX_PROMPT_BYTES, Refusal, Settings,
+    SlashCommand,
+};
 use oda_host::{Choice, Finding, Listing, SetupResult, blocking};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -60,7 +63,8 @@ struct Limits {
 /// The state of this copy of Oda.
 #[utoipa::path(get, path = "/info", responses((status = OK, body = Info)))]
 async fn info(app: State) -> Json<Info> {
-    let (mut settings, mut starting) = (app.host.settings(&Settings::default()), app.host.starting());
+    let (mut settings, mut starting) =
+        (app.host.settings(&Settings::default()), app.host.starting());
     let mut problem = app.host.check_model(&settings).err();
     if settings.model.is_none() {
         tokio::select! {
@@ -73,7 +77,10 @@ async fn info(app: State) -> Json<Info> {
     Json(Info {
         version: env!("CARGO_PKG_VERSION"),
         cwd: app.cwd.to_string_lossy().into_owned(),
-        home: std::env::home_dir().unwrap_or_default().to_string_lossy().into_owned(),
+        home: std::env::home_dir()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned(),
         settings,
         problem,
         starting: starting.borrow().clone(),
@@ -139,9 +146,12 @@ fn resolve(app: &App, path: Option<String>) -> PathBuf {
 async fn folders(app: State, Query(Browsing { path }): Query<Browsing>) -> Answer<Json<Folders>> {
     let path = resolve(&app, path);
     let listed = blocking(move || {
-        let opened = path.canonicalize().and_then(|path| Ok((path.read_dir()?, path)));
-        let (entries, path) =
-            opened.map_err(|error| Refusal::invalid(format!("cannot open the folder {path:?}: {error}")))?;
+        let opened = path
+            .canonicalize()
+            .and_then(|path| Ok((path.read_dir()?, path)));
+        let (entries, path) = opened.map_err(|error| {
+            Refusal::invalid(format!("cannot open the folder {path:?}: {error}"))
+        })?;
         let names = entries
             .flatten()
             .filter(|entry| entry.path().is_dir())
@@ -149,8 +159,14 @@ async fn folders(app: State, Query(Browsing { path }): Query<Browsing>) -> Answe
         let mut folders: Vec<_> = names.filter(|name| !name.starts_with('.')).collect();
         folders.sort_by_cached_key(|name| name.to_lowercase());
         folders.truncate(MAX_FOLDERS);
-        let parent = path.parent().map(|parent| parent.to_string_lossy().into_owned());
-        Ok(Folders { path: path.to_string_lossy().into_owned(), parent, folders })
+        let parent = path
+            .parent()
+            .map(|parent| parent.to_string_lossy().into_owned());
+        Ok(Folders {
+            path: path.to_string_lossy().into_owned(),
+            parent,
+            folders,
+        })
     });
     Ok(Json(listed.await?))
 }
@@ -164,7 +180,19 @@ struct Completing {
 
 /// Up to 50 paths in a folder that match what was typed after `@`.
 #[utoipa::path(get, path = "/paths", params(Completing), responses((status = OK, body = Vec<String>)))]
-async fn paths(app: State, Query(Completing { cwd, q }): Query<Completing>) -> Answer<Json<Vec<String>>> {
+async fn paths(
+    app: State,
+    Query(Completing { cwd, q }): Query<Completing>,
+) -> Answer<Json<Vec<String>>> {
     let cwd = resolve(&app, cwd);
-    Ok(Json(blocking(move || Ok(oda_host::find_paths(&cwd, &q.unwrap_or_default(), MAX_PATHS))).await?))
+    Ok(Json(
+        blocking(move || {
+            Ok(oda_host::find_paths(
+                &cwd,
+                &q.unwrap_or_default(),
+                MAX_PATHS,
+            ))
+        })
+        .await?,
+    ))
 }

@@ -30,7 +30,11 @@ struct Outline;
 
 fn api() -> OpenApiRouter<Arc<App>> {
     let routes = OpenApiRouter::new().routes(routes!(document));
-    let routes = routes.merge(chats::routes()).merge(work::routes()).merge(reading::routes()).merge(computer::routes());
+    let routes = routes
+        .merge(chats::routes())
+        .merge(work::routes())
+        .merge(reading::routes())
+        .merge(computer::routes());
     OpenApiRouter::with_openapi(<Outline as utoipa::OpenApi>::openapi()).nest("/api", routes)
 }
 
@@ -42,17 +46,32 @@ pub fn openapi() -> OpenApi {
     let mut document = api().into_openapi();
     document.info.license = None;
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    document.components.get_or_insert_default().add_security_scheme("token", bearer);
-    let error = ContentBuilder::new().schema(Some(Ref::from_schema_name("ApiError"))).build();
+    document
+        .components
+        .get_or_insert_default()
+        .add_security_scheme("token", bearer);
+    let error = ContentBuilder::new()
+        .schema(Some(Ref::from_schema_name("ApiError")))
+        .build();
     let refusal = ResponseBuilder::new()
         .description("A refusal. Nothing was changed.")
         .content("application/json", error)
         .build();
     for item in document.paths.paths.values_mut() {
-        for operation in
-            [&mut item.get, &mut item.post, &mut item.put, &mut item.patch, &mut item.delete].into_iter().flatten()
+        for operation in [
+            &mut item.get,
+            &mut item.post,
+            &mut item.put,
+            &mut item.patch,
+            &mut item.delete,
+        ]
+        .into_iter()
+        .flatten()
         {
-            operation.responses.responses.insert("default".to_owned(), refusal.clone().into());
+            operation
+                .responses
+                .responses
+                .insert("default".to_owned(), refusal.clone().into());
         }
     }
     document

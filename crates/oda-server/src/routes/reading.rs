@@ -47,7 +47,10 @@ struct Paging {
 /// A page of the transcript.
 #[utoipa::path(get, path = "/sessions/{id}/transcript", params(("id" = ChatId, Path), Paging), responses((status = OK, body = Page)))]
 async fn transcript(Chat(chat): Chat, Query(paging): Query<Paging>) -> Answer<Json<Page>> {
-    Ok(Json(chat.page(paging.before, paging.limit.unwrap_or(100) as usize).await?))
+    Ok(Json(
+        chat.page(paging.before, paging.limit.unwrap_or(100) as usize)
+            .await?,
+    ))
 }
 
 fn data(value: &impl Serialize) -> sse::Event {
@@ -59,7 +62,9 @@ fn event_stream(app: &App, events: impl Stream<Item = sse::Event> + Send + 'stat
     let events = stream::iter([sse::Event::default().comment("")])
         .chain(events)
         .take_until(app.ending.clone().cancelled_owned());
-    Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::new().interval(HEARTBEAT)).into_response()
+    Sse::new(events.map(Ok::<_, Infallible>))
+        .keep_alive(KeepAlive::new().interval(HEARTBEAT))
+        .into_response()
 }
 
 /// What happens in a chat, as server-sent events. Each is made only when the client is ready for it.
@@ -74,11 +79,21 @@ fn event_stream(app: &App, events: impl Stream<Item = sse::Event> + Send + 'stat
 )]
 async fn events(app: State, Chat(chat): Chat, headers: HeaderMap) -> Answer<Response> {
     let last = headers.get("last-event-id").filter(|last| !last.is_empty());
-    let follower = chat.follow(last.map(|last| String::from_utf8_lossy(last.as_bytes()).parse()).transpose()?).await?;
+    let follower = chat
+        .follow(
+            last.map(|last| String::from_utf8_lossy(last.as_bytes()).parse())
+                .transpose()?,
+        )
+        .await?;
     // A refusal ends the stream. The client learns it when it connects again.
     let events = stream::unfold(follower, |mut follower| async {
         let (cursor, event) = follower.next().await.ok()?;
-        Some((cursor.into_iter().fold(data(&event), |event, cursor| event.id(cursor.to_string())), follower))
+        Some((
+            cursor
+                .into_iter()
+                .fold(data(&event), |event, cursor| event.id(cursor.to_string())),
+            follower,
+        ))
     });
     Ok(event_stream(&app, events))
 }
@@ -87,7 +102,10 @@ async fn events(app: State, Chat(chat): Chat, headers: HeaderMap) -> Answer<Resp
 #[utoipa::path(get, path = "/events", responses((status = OK, content_type = "text/event-stream", body = ListEvent)))]
 async fn list_events(app: State) -> Response {
     let events = stream::unfold(app.host.list_events(), |mut changes| async {
-        Some((data(&changes.recv().await.unwrap_or(ListEvent::Reset)), changes))
+        Some((
+            data(&changes.recv().await.unwrap_or(ListEvent::Reset)),
+            changes,
+        ))
     });
     event_stream(&app, events)
 }
@@ -105,7 +123,10 @@ struct Exporting {
     params(("id" = ChatId, Path), Exporting),
     responses((status = OK, content((String = "text/markdown"), (String = "text/html"), (String = "application/jsonl"), (String = "text/plain"))))
 )]
-async fn export(Chat(chat): Chat, Query(Exporting { format }): Query<Exporting>) -> Answer<Response> {
+async fn export(
+    Chat(chat): Chat,
+    Query(Exporting { format }): Query<Exporting>,
+) -> Answer<Response> {
     chat.view().await?;
     let format = format.unwrap_or_default();
     let (media_type, extension) = match format {
@@ -116,15 +137,23 @@ async fn export(Chat(chat): Chat, Query(Exporting { format }): Query<Exporting>)
     };
     let headers = [
         (header::CONTENT_TYPE, format!("{media_type}; charset=utf-8")),
-        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"oda-{}.{extension}\"", chat.id())),
+        (
+            header::CONTENT_DISPOSITION,
+            format!("attachment; filename=\"oda-{}.{extension}\"", chat.id()),
+        ),
     ];
     let (writer, reader) = tokio::io::duplex(64 << 10);
     let writing = tokio::spawn(async move { chat.export(format, SyncIoBridge::new(writer)).await });
     // A failure breaks the download, so that half a chat is not taken for all of it.
     let failure = stream::once(writing).filter_map(|written| async move {
-        (!matches!(written, Ok(Ok(Ok(()))))).then(|| Err(std::io::Error::other("the export failed")))
+        (!matches!(written, Ok(Ok(Ok(())))))
+            .then(|| Err(std::io::Error::other("the export failed")))
     });
-    Ok((headers, Body::from_stream(ReaderStream::new(reader).chain(failure))).into_response())
+    Ok((
+        headers,
+        Body::from_stream(ReaderStream::new(reader).chain(failure)),
+    )
+        .into_response())
 }
 
 #[derive(Deserialize)]
@@ -141,8 +170,19 @@ struct Stored {
 )]
 async fn file(Chat(chat): Chat, Path(Stored { hash }): Path<Stored>) -> Answer<Response> {
     let file = tokio::fs::File::open(chat.file(&hash)).await;
-    let file =
-        file.map_err(|error| Refusal::new(Code::RequestNotFound, format!("this chat has no such file: {error}")))?;
-    let headers = [(header::CONTENT_TYPE, "application/octet-stream"), (header::CONTENT_DISPOSITION, "attachment")];
-    Ok((headers, Body::from_stream(ReaderStream::with_capacity(file, 64 << 10))).into_response())
+    let file = file.map_err(|error| {
+        Refusal::new(
+            Code::RequestNotFound,
+            format!("this chat has no such file: {error}"),
+        )
+    })?;
+    let headers = [
+        (header::CONTENT_TYPE, "application/octet-stream"),
+        (header::CONTENT_DISPOSITION, "attachment"),
+    ];
+    Ok((
+        headers,
+        Body::from_stream(ReaderStream::with_capacity(file, 64 << 10)),
+    )
+        .into_response())
 }

@@ -6,7 +6,8 @@ use axum::Json;
 use axum::http::StatusCode;
 use base64::Engine;
 use oda_core::{
-    Accepted, Budget, CallId, ChatId, Command, GoalCommand, GoalEdit, MessageId, Mode, Refusal, TurnId, View,
+    Accepted, Budget, CallId, ChatId, Command, GoalCommand, GoalEdit, MessageId, Mode, Refusal,
+    TurnId, View,
 };
 use oda_host::{Draft, Upload};
 use serde::{Deserialize, Serialize};
@@ -69,10 +70,20 @@ struct Sent {
 impl NewAttachment {
     fn decode(self) -> Result<Upload, Refusal> {
         // Tools such as base64(1) break their output into lines.
-        let data: Vec<u8> = self.data.bytes().filter(|byte| !byte.is_ascii_whitespace()).collect();
+        let data: Vec<u8> = self
+            .data
+            .bytes()
+            .filter(|byte| !byte.is_ascii_whitespace())
+            .collect();
         let bytes = base64::prelude::BASE64_STANDARD.decode(data);
-        let bytes = bytes.map_err(|error| Refusal::invalid(format!("an attachment's data must be base64: {error}")))?;
-        Ok(Upload { name: self.name, media_type: self.media_type, bytes })
+        let bytes = bytes.map_err(|error| {
+            Refusal::invalid(format!("an attachment's data must be base64: {error}"))
+        })?;
+        Ok(Upload {
+            name: self.name,
+            media_type: self.media_type,
+            bytes,
+        })
     }
 }
 
@@ -84,12 +95,24 @@ async fn send(Chat(chat): Chat, Body(new): Body<NewMessage>) -> Answer<Json<Sent
         id: new.id,
         mode: new.mode.unwrap_or_default(),
         time_zone: new.client_time_zone,
-        uploads: new.attachments.into_iter().flatten().map(NewAttachment::decode).collect::<Result<_, _>>()?,
+        uploads: new
+            .attachments
+            .into_iter()
+            .flatten()
+            .map(NewAttachment::decode)
+            .collect::<Result<_, _>>()?,
         repeatable: false,
     };
     Ok(Json(match chat.send(draft).await? {
-        Accepted::Sent { id, mode } => Sent { id: Some(id), mode: Some(mode), reply: None },
-        Accepted::Reply(reply) => Sent { reply: Some(reply), ..Sent::default() },
+        Accepted::Sent { id, mode } => Sent {
+            id: Some(id),
+            mode: Some(mode),
+            reply: None,
+        },
+        Accepted::Reply(reply) => Sent {
+            reply: Some(reply),
+            ..Sent::default()
+        },
         Accepted::Done => Sent::default(),
     }))
 }
@@ -107,8 +130,19 @@ struct QueueEdit {
 
 /// Rewrites a waiting message where it stands.
 #[utoipa::path(patch, path = "/sessions/{id}/queue/{item}", params(("id" = ChatId, Path), ("item" = MessageId, Path)), request_body = QueueEdit, responses((status = OK, body = View)))]
-async fn edit(Chat(chat): Chat, Path(Item { item }): Path<Item>, Body(edit): Body<QueueEdit>) -> Answer<Json<View>> {
-    obey(&chat, Command::Edit { id: item, text: edit.text }).await
+async fn edit(
+    Chat(chat): Chat,
+    Path(Item { item }): Path<Item>,
+    Body(edit): Body<QueueEdit>,
+) -> Answer<Json<View>> {
+    obey(
+        &chat,
+        Command::Edit {
+            id: item,
+            text: edit.text,
+        },
+    )
+    .await
 }
 
 /// Removes a waiting message.
@@ -176,7 +210,9 @@ struct JobOutput {
 /// What a background job has printed.
 #[utoipa::path(get, path = "/sessions/{id}/jobs/{job}", params(("id" = ChatId, Path), ("job" = u32, Path)), responses((status = OK, body = JobOutput)))]
 async fn job_output(Chat(chat): Chat, Path(Job { job }): Path<Job>) -> Answer<Json<JobOutput>> {
-    Ok(Json(JobOutput { output: chat.job_output(job)? }))
+    Ok(Json(JobOutput {
+        output: chat.job_output(job)?,
+    }))
 }
 
 /// Ends a background job.
@@ -215,14 +251,39 @@ enum GoalAction {
 /// Changes the goal, unless it has changed since `revision`.
 #[utoipa::path(patch, path = "/sessions/{id}/goal", params(("id" = ChatId, Path)), request_body = GoalChange, responses((status = OK, body = View)))]
 async fn change_goal(Chat(chat): Chat, Body(change): Body<GoalChange>) -> Answer<Json<View>> {
-    let GoalChange { action, revision, objective, rounds, check, tokens, cost, time_ms } = change;
+    let GoalChange {
+        action,
+        revision,
+        objective,
+        rounds,
+        check,
+        tokens,
+        cost,
+        time_ms,
+    } = change;
     if revision.is_none() && action != GoalAction::Create {
-        return Err(Refusal::invalid("give the `revision` of the goal that you mean to change").into());
+        return Err(
+            Refusal::invalid("give the `revision` of the goal that you mean to change").into(),
+        );
     }
-    let edit = GoalEdit { objective, rounds, check, budget: Budget { tokens, cost, time_ms } };
+    let edit = GoalEdit {
+        objective,
+        rounds,
+        check,
+        budget: Budget {
+            tokens,
+            cost,
+            time_ms,
+        },
+    };
     let command = match action {
-        GoalAction::Pause | GoalAction::Resume | GoalAction::Clear if edit != GoalEdit::default() => {
-            return Err(Refusal::invalid("this action takes only `revision`; use `edit` to change the goal").into());
+        GoalAction::Pause | GoalAction::Resume | GoalAction::Clear
+            if edit != GoalEdit::default() =>
+        {
+            return Err(Refusal::invalid(
+                "this action takes only `revision`; use `edit` to change the goal",
+            )
+            .into());
         }
         GoalAction::Create => GoalCommand::Create(edit),
         GoalAction::Edit => GoalCommand::Edit(edit),
@@ -230,6 +291,13 @@ async fn change_goal(Chat(chat): Chat, Body(change): Body<GoalChange>) -> Answer
         GoalAction::Resume => GoalCommand::Resume,
         GoalAction::Clear => GoalCommand::Clear,
     };
-    obey(&chat, Command::Goal { command, revision: revision.filter(|_| action != GoalAction::Create), message: None })
-        .await
+    obey(
+        &chat,
+        Command::Goal {
+            command,
+            revision: revision.filter(|_| action != GoalAction::Create),
+            message: None,
+        },
+    )
+    .await
 }

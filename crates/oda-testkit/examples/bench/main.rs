@@ -25,13 +25,22 @@ const PARTS: [(&str, Part); 7] = [
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let names: Vec<_> = PARTS.iter().map(|(name, _)| *name).collect();
-    let program = arguments.first().and_then(|path| Path::new(path).canonicalize().ok());
-    let (Some(program), true) = (program, arguments.iter().skip(1).all(|name| names.contains(&name.as_str()))) else {
+    let program = arguments
+        .first()
+        .and_then(|path| Path::new(path).canonicalize().ok());
+    let (Some(program), true) = (
+        program,
+        arguments
+            .iter()
+            .skip(1)
+            .all(|name| names.contains(&name.as_str())),
+    ) else {
         eprintln!("usage: bench PATH/TO/oda [{}]...", names.join("|"));
         return ExitCode::from(2);
     };
-    for (name, part) in
-        PARTS.iter().filter(|(name, _)| arguments.len() == 1 || arguments.iter().any(|given| given == name))
+    for (name, part) in PARTS
+        .iter()
+        .filter(|(name, _)| arguments.len() == 1 || arguments.iter().any(|given| given == name))
     {
         println!("## {name}");
         part(&program);

@@ -3,10 +3,19 @@
 use std::fs;
 
 fn family(process: u32) -> Vec<u32> {
-    let threads = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
-    let children: String =
-        threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
-    children.split_whitespace().flat_map(str::parse).flat_map(family).chain([process]).collect()
+    let threads = fs::read_dir(format!("/proc/{process}/task"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let children: String = threads
+        .filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok())
+        .collect();
+    children
+        .split_whitespace()
+        .flat_map(str::parse)
+        .flat_map(family)
+        .chain([process])
+        .collect()
 }
 
 fn sum_mib(process: u32, file: &str, field: &str) -> f64 {
@@ -35,9 +44,17 @@ pub fn proportional_mib(process: u32) -> f64 {
 
 /// The time that a process's threads have spent on a core.
 pub fn cpu_ms(process: u32) -> f64 {
-    let threads = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
+    let threads = fs::read_dir(format!("/proc/{process}/task"))
+        .into_iter()
+        .flatten()
+        .flatten();
     let ns = |thread: fs::DirEntry| {
-        fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse::<f64>().ok()
+        fs::read_to_string(thread.path().join("schedstat"))
+            .ok()?
+            .split(' ')
+            .next()?
+            .parse::<f64>()
+            .ok()
     };
     threads.filter_map(ns).sum::<f64>() / 1e6
 }

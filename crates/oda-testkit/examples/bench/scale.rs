@@ -22,16 +22,21 @@ fn store(oda: &Computer) -> Store {
 /// The header and the records of a chat that Oda itself wrote, to make more from.
 fn fields(oda: &Computer, chat: &str) -> Vec<String> {
     let mut fields = Vec::new();
-    let read = store(oda).place(&chat.parse().expect("an id")).read_anything(|record| {
-        fields.push(String::from_utf8_lossy(record.fields).into_owned());
-        ControlFlow::Continue(())
-    });
+    let read = store(oda)
+        .place(&chat.parse().expect("an id"))
+        .read_anything(|record| {
+            fields.push(String::from_utf8_lossy(record.fields).into_owned());
+            ControlFlow::Continue(())
+        });
     read.expect("the log");
     fields
 }
 
 fn write_log(oda: &Computer, chat: &str, mut fields: impl Iterator<Item = impl AsRef<str>>) {
-    let (place, header) = (store(oda).place(&chat.parse().expect("an id")), fields.next().expect("a header"));
+    let (place, header) = (
+        store(oda).place(&chat.parse().expect("an id")),
+        fields.next().expect("a header"),
+    );
     let mut log = NewLog::begin(place, Encoding::Plain, header.as_ref().as_bytes()).expect("a log");
     fields
         .try_for_each(|record| log.push(record.as_ref().as_bytes()))
@@ -59,15 +64,32 @@ pub fn open(program: &Path) {
     let sample = fields(&oda, "a");
     let sample_bytes = fs::metadata(oda.log("a")).expect("the log").len();
     for megabytes in [100, 1000] {
-        let (chat, repeats) = (format!("log{megabytes}"), (megabytes * 1_000_000u64).div_ceil(sample_bytes) as usize);
-        write_log(&oda, &chat, sample[..1].iter().chain(std::iter::repeat_n(&sample[1..], repeats).flatten()));
+        let (chat, repeats) = (
+            format!("log{megabytes}"),
+            (megabytes * 1_000_000u64).div_ceil(sample_bytes) as usize,
+        );
+        write_log(
+            &oda,
+            &chat,
+            sample[..1]
+                .iter()
+                .chain(std::iter::repeat_n(&sample[1..], repeats).flatten()),
+        );
         let mut buffer = vec![0; 256 << 10];
         let read_ms = timed(5, || {
             let mut file = File::open(oda.log(&chat)).expect("the log");
             while file.read(&mut buffer).expect("its bytes") > 0 {}
         });
-        report(format!("{megabytes} MB log: reading the file"), read_ms, "ms");
-        report(format!("{megabytes} MB log: opening it"), timed(5, || oda.view(&chat)), "ms");
+        report(
+            format!("{megabytes} MB log: reading the file"),
+            read_ms,
+            "ms",
+        );
+        report(
+            format!("{megabytes} MB log: opening it"),
+            timed(5, || oda.view(&chat)),
+            "ms",
+        );
         let server = oda.serve();
         server.get(&format!("/sessions/{chat}/transcript"));
         report(
@@ -80,25 +102,49 @@ pub fn open(program: &Path) {
 
 pub fn chats(program: &Path) {
     let (oda, mut rng) = (with_window(program, 128_000), fastrand::Rng::with_seed(1));
-    oda.model.then([Answer::bash("echo WORDS"), Answer::say("WORDS")]);
+    oda.model
+        .then([Answer::bash("echo WORDS"), Answer::say("WORDS")]);
     oda.run("WORDS", 0);
     let sample = fields(&oda, "a");
-    let vocabulary: Vec<String> = (0..5000).map(|_| (0..rng.usize(3..10)).map(|_| rng.lowercase()).collect()).collect();
+    let vocabulary: Vec<String> = (0..5000)
+        .map(|_| (0..rng.usize(3..10)).map(|_| rng.lowercase()).collect())
+        .collect();
     for (from, count) in [(1, 1000), (1000, 10_000)] {
         for number in from..count {
-            let mut words = || (0..40).map(|_| vocabulary[rng.usize(..5000)].as_str()).collect::<Vec<_>>().join(" ");
-            write_log(&oda, &format!("chat{number}"), sample.iter().map(|record| record.replace("WORDS", &words())));
+            let mut words = || {
+                (0..40)
+                    .map(|_| vocabulary[rng.usize(..5000)].as_str())
+                    .collect::<Vec<_>>()
+                    .join(" ")
+            };
+            write_log(
+                &oda,
+                &format!("chat{number}"),
+                sample
+                    .iter()
+                    .map(|record| record.replace("WORDS", &words())),
+            );
         }
         report(
             format!("{count} chats: indexing the new ones"),
             timed(1, || oda.oda(&["sessions", "search", "word"], 0)),
             "ms",
         );
-        report(format!("{count} chats: list"), timed(11, || oda.oda(&["sessions", "list", "--json"], 0)), "ms");
-        assert!(oda.oda(&["sessions", "search", &vocabulary[0]], 0).0.contains(&vocabulary[0]));
+        report(
+            format!("{count} chats: list"),
+            timed(11, || oda.oda(&["sessions", "list", "--json"], 0)),
+            "ms",
+        );
+        assert!(
+            oda.oda(&["sessions", "search", &vocabulary[0]], 0)
+                .0
+                .contains(&vocabulary[0])
+        );
         report(
             format!("{count} chats: search"),
-            timed(11, || oda.oda(&["sessions", "search", &vocabulary[0], "--json"], 0)),
+            timed(11, || {
+                oda.oda(&["sessions", "search", &vocabulary[0], "--json"], 0)
+            }),
             "ms",
         );
         report(
@@ -112,10 +158,15 @@ pub fn chats(program: &Path) {
 pub fn streams(program: &Path) {
     for count in [20, 200] {
         let oda = with_window(program, 128_000);
-        let reply =
-            (0..200).fold(Answer::default(), |reply, _| reply.and_say("some words ")).paced(Duration::from_millis(50));
+        let reply = (0..200)
+            .fold(Answer::default(), |reply, _| reply.and_say("some words "))
+            .paced(Duration::from_millis(50));
         oda.model.otherwise(move |seen| {
-            if seen.results().is_empty() { Answer::call("glob", json!({ "pattern": "*" })) } else { reply.clone() }
+            if seen.results().is_empty() {
+                Answer::call("glob", json!({ "pattern": "*" }))
+            } else {
+                reply.clone()
+            }
         });
         let server = oda.serve();
         let chats: Vec<_> = (0..count).map(|_| server.new_chat()).collect();
@@ -123,7 +174,9 @@ pub fn streams(program: &Path) {
         std::thread::scope(|scope| {
             for chat in &chats {
                 let mut events = server.events(chat, "0");
-                scope.spawn(move || assert!(events.any(|event| event["entries"][0]["outcome"] == "completed")));
+                scope.spawn(move || {
+                    assert!(events.any(|event| event["entries"][0]["outcome"] == "completed"))
+                });
                 server.say(chat, "go");
             }
         });
@@ -132,7 +185,11 @@ pub fn streams(program: &Path) {
             ms_between(start, Instant::now()) / 1e3,
             "s",
         );
-        report(format!("{count} chats: peak memory"), memory::peak_mib(server.process.id()), "MiB");
+        report(
+            format!("{count} chats: peak memory"),
+            memory::peak_mib(server.process.id()),
+            "MiB",
+        );
     }
 
     let oda = with_window(program, 128_000);
@@ -142,7 +199,11 @@ pub fn streams(program: &Path) {
     server.idle(&chat);
     let before = memory::cpu_ms(server.process.id());
     std::thread::sleep(Duration::from_secs(5));
-    report("CPU time of an idle server in 5 s", memory::cpu_ms(server.process.id()) - before, "ms");
+    report(
+        "CPU time of an idle server in 5 s",
+        memory::cpu_ms(server.process.id()) - before,
+        "ms",
+    );
 }
 
 pub fn goal(program: &Path) {
@@ -150,7 +211,9 @@ pub fn goal(program: &Path) {
     script_steps(&oda, move |step| match step {
         2000 | 20_000 => {
             let gate = Gate::default();
-            sender.send((step, gate.clone())).expect("the benchmark listens");
+            sender
+                .send((step, gate.clone()))
+                .expect("the benchmark listens");
             Some(Answer::say("more to do").held(&gate))
         }
         20_001.. => Some(Answer::call("update_goal", json!({ "action": "complete" }))),
@@ -158,7 +221,11 @@ pub fn goal(program: &Path) {
     });
     let mut running = oda.start(&["run", "/goal read"]);
     for (step, gate) in reached.iter().take(2) {
-        report(format!("peak memory after {step} steps of a goal"), memory::peak_mib(running.id()), "MiB");
+        report(
+            format!("peak memory after {step} steps of a goal"),
+            memory::peak_mib(running.id()),
+            "MiB",
+        );
         gate.open();
     }
     assert_eq!(running.exit_code(), Some(0));

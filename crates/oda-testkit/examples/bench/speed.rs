@@ -15,12 +15,20 @@ use crate::{median, memory, ms_between, report, timed, with_window};
 pub const COMMAND: &str = "head -c 2000 text";
 
 pub fn write_text(oda: &Computer) {
-    fs::write(oda.work.join("text"), "a line of \"text\", much like one of source code\n".repeat(50)).expect("a file");
+    fs::write(
+        oda.work.join("text"),
+        "a line of \"text\", much like one of source code\n".repeat(50),
+    )
+    .expect("a file");
 }
 
 fn sync_ms(oda: &Computer) -> f64 {
     let mut file = File::create(oda.home.join("floor")).expect("a file");
-    timed(200, || file.write_all(&[1; 4096]).and_then(|()| file.sync_data()).expect("a sync"))
+    timed(200, || {
+        file.write_all(&[1; 4096])
+            .and_then(|()| file.sync_data())
+            .expect("a sync")
+    })
 }
 
 pub struct Turn {
@@ -38,45 +46,107 @@ pub fn turn(oda: &Computer, arguments: &[&str], steps: usize) -> Turn {
     oda.model.otherwise(move |_| {
         count += 1;
         sender.send(Instant::now()).expect("the benchmark listens");
-        if count <= steps { Answer::bash(COMMAND) } else { last.clone() }
+        if count <= steps {
+            Answer::bash(COMMAND)
+        } else {
+            last.clone()
+        }
     });
     let start = Instant::now();
     let mut running = oda.start(&[&["run"], arguments, &["go"]].concat());
     let arrivals: Vec<_> = arrivals.iter().take(steps + 1).collect();
-    let (peak_mib, proportional_mib) = (memory::peak_mib(running.id()), memory::proportional_mib(running.id()));
+    let (peak_mib, proportional_mib) = (
+        memory::peak_mib(running.id()),
+        memory::proportional_mib(running.id()),
+    );
     gate.open();
-    assert!(running.exit_code() == Some(0) && oda.model.last().text().matches("a line of").count() >= steps);
-    let steps_ms = arrivals.windows(2).map(|pair| ms_between(pair[0], pair[1])).collect();
-    Turn { launch_ms: ms_between(start, arrivals[0]), steps_ms, peak_mib, proportional_mib }
+    assert!(
+        running.exit_code() == Some(0)
+            && oda.model.last().text().matches("a line of").count() >= steps
+    );
+    let steps_ms = arrivals
+        .windows(2)
+        .map(|pair| ms_between(pair[0], pair[1]))
+        .collect();
+    Turn {
+        launch_ms: ms_between(start, arrivals[0]),
+        steps_ms,
+        peak_mib,
+        proportional_mib,
+    }
 }
 
 pub fn turns(program: &Path) {
     let oda = with_window(program, 100_000_000);
     write_text(&oda);
     let bash_ms = timed(200, || {
-        Command::new("/bin/bash").args(["-c", COMMAND]).current_dir(&oda.work).env_clear().output().expect("bash")
+        Command::new("/bin/bash")
+            .args(["-c", COMMAND])
+            .current_dir(&oda.work)
+            .env_clear()
+            .output()
+            .expect("bash")
     });
-    report("floor of a step: one bash and two syncs", bash_ms + 2.0 * sync_ms(&oda), "ms");
-    report("launch to first request", median((0..21).map(|_| turn(&oda, &[], 0).launch_ms)), "ms");
+    report(
+        "floor of a step: one bash and two syncs",
+        bash_ms + 2.0 * sync_ms(&oda),
+        "ms",
+    );
+    report(
+        "launch to first request",
+        median((0..21).map(|_| turn(&oda, &[], 0).launch_ms)),
+        "ms",
+    );
     let long = turn(&oda, &[], 200);
     report("step, over 200", median(long.steps_ms), "ms");
-    report("peak memory, summed over Oda's processes", long.peak_mib, "MiB");
-    report("memory at the end, shared pages counted once", long.proportional_mib, "MiB");
-    report("resume after 200 steps", median((0..11).map(|_| turn(&oda, &["--continue"], 0).launch_ms)), "ms");
-    report("step, over 200, without the sandbox", median(turn(&oda, &["--permissions", "full"], 200).steps_ms), "ms");
-    report("size of the program", fs::metadata(program).expect("the program").len() as f64 / 1e6, "MB");
+    report(
+        "peak memory, summed over Oda's processes",
+        long.peak_mib,
+        "MiB",
+    );
+    report(
+        "memory at the end, shared pages counted once",
+        long.proportional_mib,
+        "MiB",
+    );
+    report(
+        "resume after 200 steps",
+        median((0..11).map(|_| turn(&oda, &["--continue"], 0).launch_ms)),
+        "ms",
+    );
+    report(
+        "step, over 200, without the sandbox",
+        median(turn(&oda, &["--permissions", "full"], 200).steps_ms),
+        "ms",
+    );
+    report(
+        "size of the program",
+        fs::metadata(program).expect("the program").len() as f64 / 1e6,
+        "MB",
+    );
 }
 
 pub fn extremes(program: &Path) {
     let oda = with_window(program, 100_000_000);
     write_text(&oda);
-    report("step, at the end of 2,000", median(turn(&oda, &[], 2000).steps_ms.split_off(1980)), "ms");
+    report(
+        "step, at the end of 2,000",
+        median(turn(&oda, &[], 2000).steps_ms.split_off(1980)),
+        "ms",
+    );
 
     let gate = Gate::default();
-    oda.model.then([Answer::bash("yes | head -c 1000000000"), Answer::say("done").held(&gate)]);
+    oda.model.then([
+        Answer::bash("yes | head -c 1000000000"),
+        Answer::say("done").held(&gate),
+    ]);
     let running = oda.start(&["run", "go"]);
     oda_testkit::until(|| oda.model.last().text().contains("y\\ny\\n"));
-    report("peak memory with 1 GB of output", memory::peak_mib(running.id()), "MiB");
+    report(
+        "peak memory with 1 GB of output",
+        memory::peak_mib(running.id()),
+        "MiB",
+    );
 }
 
 pub fn latency(program: &Path) {
@@ -91,13 +161,18 @@ pub fn latency(program: &Path) {
         sent
     });
     report("send acknowledged, to an idle chat", median(to_idle), "ms");
-    report("send acknowledged, into the queue", timed(100, || server.say(&chat, "hello")), "ms");
+    report(
+        "send acknowledged, into the queue",
+        timed(100, || server.say(&chat, "hello")),
+        "ms",
+    );
 
     let chat = server.new_chat();
     let mut events = server.events(&chat, "0");
     let stops: Vec<_> = (0..30)
         .map(|_| {
-            oda.model.then([Answer::bash(&format!("trap '' TERM; {HANG}"))]);
+            oda.model
+                .then([Answer::bash(&format!("trap '' TERM; {HANG}"))]);
             server.say(&chat, "go");
             oda.until_started();
             fs::remove_file(oda.work.join("started")).expect("the marker");
@@ -107,6 +182,14 @@ pub fn latency(program: &Path) {
             })
         })
         .collect();
-    report("Stop to the turn's end, for a command that ignores TERM", median(stops.iter().copied()), "ms");
-    report("the slowest of 30", stops.into_iter().fold(0.0, f64::max), "ms");
+    report(
+        "Stop to the turn's end, for a command that ignores TERM",
+        median(stops.iter().copied()),
+        "ms",
+    );
+    report(
+        "the slowest of 30",
+        stops.into_iter().fold(0.0, f64::max),
+        "ms",
+    );
 }

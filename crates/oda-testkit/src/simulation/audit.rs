@@ -9,8 +9,8 @@ use std::sync::Arc;
 use fastrand::Rng;
 use oda_core::text::is_blank;
 use oda_core::{
-    Actor, CallId, CallStatus, Command, Cut, Effect, GoalCommand, GoalEvent, GoalState, Line, Message, MessageId,
-    Opening, Outcome, Part, Record, Request, Seq, Settings, State, Status,
+    Actor, CallId, CallStatus, Command, Cut, Effect, GoalCommand, GoalEvent, GoalState, Line,
+    Message, MessageId, Opening, Outcome, Part, Record, Request, Seq, Settings, State, Status,
 };
 use oda_host::{KINDS, Keeper, News};
 use oda_log::{Encoding, Log, Place};
@@ -75,17 +75,31 @@ fn replay<'l>(lines: impl IntoIterator<Item = &'l Line>) -> State {
 
 /// No effect and no acknowledgement comes before its save. Only streamed text may still be on its way to the disk.
 pub(super) fn check_synced(keeper: &Keeper, disk: &FakeDisk, path: &Path, encoding: Encoding) {
-    assert!(keeper.chat().unsaved().is_empty(), "an effect or an acknowledgement came before its save");
+    assert!(
+        keeper.chat().unsaved().is_empty(),
+        "an effect or an acknowledgement came before its save"
+    );
     if disk.is_durable(path) {
         return;
     }
-    let durable = disk.durable(path).expect("an effect or an acknowledgement came before the log was durable");
+    let durable = disk
+        .durable(path)
+        .expect("an effect or an acknowledgement came before the log was durable");
     let disk = FakeDisk::new(0);
-    let place = Place { disk: Arc::new(disk.clone()), folder: "/after-a-power-cut".into(), kinds: KINDS };
+    let place = Place {
+        disk: Arc::new(disk.clone()),
+        folder: "/after-a-power-cut".into(),
+        kinds: KINDS,
+    };
     disk.put(&place.path(encoding), &durable);
-    let synced = Log::open(place, None).expect("the synced bytes are a valid log").last_seq();
+    let synced = Log::open(place, None)
+        .expect("the synced bytes are a valid log")
+        .last_seq();
     read(keeper, synced + 1, |record| {
-        assert!(!decode(record).record.needs_sync(), "an effect or an acknowledgement came before its sync");
+        assert!(
+            !decode(record).record.needs_sync(),
+            "an effect or an acknowledgement came before its sync"
+        );
     });
 }
 
@@ -100,7 +114,8 @@ impl Audit {
         let mut earlier = std::mem::take(&mut self.decoded).into_iter();
         read(keeper, 1, |record| {
             let same = earlier.next().filter(|(json, _)| json == record.json);
-            self.decoded.push(same.unwrap_or_else(|| (record.json.to_vec(), decode(record).into())));
+            self.decoded
+                .push(same.unwrap_or_else(|| (record.json.to_vec(), decode(record).into())));
         });
         self.lines = self.decoded.iter().map(|(_, line)| line.clone()).collect();
     }
@@ -111,27 +126,41 @@ impl Audit {
 
     /// Takes in what has been written, and returns it.
     pub fn observe(&mut self, keeper: &mut Keeper) -> Vec<Rc<Line>> {
-        let Some(Ok(view)) = keeper.has_news().then(|| keeper.view(Settings::default())) else { return Vec::new() };
+        let Some(Ok(view)) = keeper.has_news().then(|| keeper.view(Settings::default())) else {
+            return Vec::new();
+        };
         let News { rewound, written } = keeper.news();
         let written: Vec<_> = written.into_iter().map(Rc::new).collect();
         if rewound {
-            self.rollback_failed |= view.notices.iter().any(|notice| notice.message.starts_with("failed to roll back"));
+            self.rollback_failed |= view
+                .notices
+                .iter()
+                .any(|notice| notice.message.starts_with("failed to roll back"));
             self.read_again(keeper);
             self.check_history(keeper);
         } else {
             self.lines.extend(written.iter().cloned());
         }
         let saved_goal = self.written().rev().find_map(|line| match &line.record {
-            Record::GoalChanged { goal, .. } => {
-                Some(goal.as_ref().map(|goal| (&goal.objective, goal.state, goal.revision, &goal.blocker)))
-            }
+            Record::GoalChanged { goal, .. } => Some(
+                goal.as_ref()
+                    .map(|goal| (&goal.objective, goal.state, goal.revision, &goal.blocker)),
+            ),
             _ => None,
         });
-        let shown_goal = view
-            .goal
-            .as_ref()
-            .map(|view| (&view.goal.objective, view.goal.state, view.goal.revision, &view.goal.blocker));
-        assert_eq!(shown_goal, saved_goal.flatten(), "the goal shown is the goal saved");
+        let shown_goal = view.goal.as_ref().map(|view| {
+            (
+                &view.goal.objective,
+                view.goal.state,
+                view.goal.revision,
+                &view.goal.blocker,
+            )
+        });
+        assert_eq!(
+            shown_goal,
+            saved_goal.flatten(),
+            "the goal shown is the goal saved"
+        );
         written
     }
 
@@ -140,7 +169,10 @@ impl Audit {
         self.read_again(keeper);
         self.check_history(keeper);
         let view = keeper.view(Settings::default()).expect("a view");
-        assert!(!view.is_working() && view.queue_held != view.queue.is_empty(), "after a restart, everything waits");
+        assert!(
+            !view.is_working() && view.queue_held != view.queue.is_empty(),
+            "after a restart, everything waits"
+        );
     }
 
     pub fn any_message(&self, rng: &mut Rng) -> Option<MessageId> {
@@ -148,7 +180,10 @@ impl Audit {
     }
 
     pub fn resend(&self, id: &MessageId) -> Command {
-        self.sent.iter().find(|sent| sent.id == *id).map_or(Command::RunQueue, |sent| sent.command.clone())
+        self.sent
+            .iter()
+            .find(|sent| sent.id == *id)
+            .map_or(Command::RunQueue, |sent| sent.command.clone())
     }
 
     /// `waiting` was the queue just before the command.
@@ -158,33 +193,51 @@ impl Audit {
             command,
             Command::Send { .. }
                 | Command::RunQueue
-                | Command::Goal { command: GoalCommand::Create(_) | GoalCommand::Resume, .. }
+                | Command::Goal {
+                    command: GoalCommand::Create(_) | GoalCommand::Resume,
+                    ..
+                }
         );
         self.user_has_acted |= starts && done;
         let mut take_away = |id: &MessageId| {
             for sent in self.sent.iter_mut().filter(|sent| sent.id == *id) {
-                (sent.must_be_there, sent.may_be_there) = (sent.must_be_there && !maybe, sent.may_be_there && !done);
+                (sent.must_be_there, sent.may_be_there) =
+                    (sent.must_be_there && !maybe, sent.may_be_there && !done);
             }
         };
         match command {
             Command::Remove { id } => take_away(id),
             Command::Archive => waiting.iter().for_each(take_away),
             Command::Edit { id, text } if maybe => {
-                let texts =
-                    &mut self.sent.iter_mut().find(|sent| sent.id == *id).expect("a message that was sent").texts;
+                let texts = &mut self
+                    .sent
+                    .iter_mut()
+                    .find(|sent| sent.id == *id)
+                    .expect("a message that was sent")
+                    .texts;
                 texts.retain(|_| !done);
                 texts.push(text.clone());
             }
             Command::Send { message, .. } if maybe => {
-                let taken_in = self.written().any(|line| arrival(line) == Some(&message.id));
+                let taken_in = self
+                    .written()
+                    .any(|line| arrival(line) == Some(&message.id));
                 match self.sent.iter_mut().find(|sent| sent.id == message.id) {
                     Some(sent) if !taken_in => {
-                        (sent.must_be_there, sent.may_be_there, sent.in_order, sent.texts) =
-                            (done, true, false, vec![message.text.clone()])
+                        (
+                            sent.must_be_there,
+                            sent.may_be_there,
+                            sent.in_order,
+                            sent.texts,
+                        ) = (done, true, false, vec![message.text.clone()])
                     }
                     Some(_) => {}
                     None => {
-                        let (command, id, texts) = (command.clone(), message.id.clone(), vec![message.text.clone()]);
+                        let (command, id, texts) = (
+                            command.clone(),
+                            message.id.clone(),
+                            vec![message.text.clone()],
+                        );
                         self.sent.push(Sent {
                             command,
                             id,
@@ -201,17 +254,29 @@ impl Audit {
     }
 
     pub fn check_effect(&mut self, keeper: &Keeper, effect: &Effect) {
-        assert!(self.user_has_acted, "something ran after a restart before the user acted");
+        assert!(
+            self.user_has_acted,
+            "something ran after a restart before the user acted"
+        );
         match effect {
             Effect::Run { call, .. } => assert!(self.ran.insert(*call), "call {call} ran twice"),
             Effect::Request { request, .. } => {
                 check_valid(&request.messages);
                 self.check_spending(keeper);
                 let last_step = self.written().rev().find(|line| {
-                    line.starts_page() || matches!(line.record, Record::Replied { .. } | Record::StepFailed { .. })
+                    line.starts_page()
+                        || matches!(
+                            line.record,
+                            Record::Replied { .. } | Record::StepFailed { .. }
+                        )
                 });
                 // A request for a summary has no step, and starts afresh.
-                if let Some(&Line { seq, record: Record::StepStarted { .. }, .. }) = last_step {
+                if let Some(&Line {
+                    seq,
+                    record: Record::StepStarted { .. },
+                    ..
+                }) = last_step
+                {
                     self.check_growth(seq, request);
                 }
             }
@@ -220,11 +285,19 @@ impl Audit {
     }
 
     fn check_growth(&mut self, seq: Seq, request: &Request) {
-        let Some((before_seq, before)) = self.last_request.replace((seq, request.clone())) else { return };
-        let rewrites = |line: &Line| {
-            matches!(line.record, Record::Compacted { .. } | Record::ReasoningDropped | Record::Briefed(_))
+        let Some((before_seq, before)) = self.last_request.replace((seq, request.clone())) else {
+            return;
         };
-        if !self.written().any(|line| line.seq > before_seq && rewrites(line)) {
+        let rewrites = |line: &Line| {
+            matches!(
+                line.record,
+                Record::Compacted { .. } | Record::ReasoningDropped | Record::Briefed(_)
+            )
+        };
+        if !self
+            .written()
+            .any(|line| line.seq > before_seq && rewrites(line))
+        {
             assert!(
                 request.brief == before.brief && request.messages.starts_with(&before.messages),
                 "a request does not extend the last"
@@ -236,65 +309,119 @@ impl Audit {
         let (mut goal, mut round_of, mut turn, mut in_rounds, mut in_all) = (None, None, 0, 0, 0);
         for line in &self.lines {
             match &line.record {
-                Record::GoalChanged { event, goal: changed, .. } => {
+                Record::GoalChanged {
+                    event,
+                    goal: changed,
+                    ..
+                } => {
                     in_rounds *= u64::from(*event != GoalEvent::Created);
                     goal = changed.as_ref();
                 }
                 Record::TurnStarted { turn: id, opening } => {
-                    (turn, round_of) =
-                        (*id, goal.filter(|_| matches!(opening, Opening::Round { .. })).map(|goal| goal.id));
+                    (turn, round_of) = (
+                        *id,
+                        goal.filter(|_| matches!(opening, Opening::Round { .. }))
+                            .map(|goal| goal.id),
+                    );
                 }
                 Record::Steered { .. } => self.requesting_turn = self.requesting_turn.max(turn),
                 Record::Replied { usage, .. } | Record::Used { usage } => {
                     in_all += usage.tokens();
-                    in_rounds += usage.tokens() * u64::from(round_of.is_some() && round_of == goal.map(|goal| goal.id));
+                    in_rounds += usage.tokens()
+                        * u64::from(round_of.is_some() && round_of == goal.map(|goal| goal.id));
                 }
                 _ => {}
             }
         }
-        let allowance = keeper.chat().rules.helper.and_then(|allowance| allowance.tokens);
-        assert!(allowance.is_none_or(|allowance| in_all < allowance), "a helper made a request past its budget");
+        let allowance = keeper
+            .chat()
+            .rules
+            .helper
+            .and_then(|allowance| allowance.tokens);
+        assert!(
+            allowance.is_none_or(|allowance| in_all < allowance),
+            "a helper made a request past its budget"
+        );
         let is_first = std::mem::replace(&mut self.requesting_turn, turn) != turn;
         let Some(round_of) = round_of else { return };
         assert!(
             !is_first || goal.is_some_and(|goal| goal.state == GoalState::Active),
             "a round made its first request after a pause"
         );
-        let budget = goal.filter(|goal| goal.id == round_of).and_then(|goal| goal.budget.tokens);
-        assert!(budget.is_none_or(|budget| in_rounds < budget), "a round made a request past the budget");
+        let budget = goal
+            .filter(|goal| goal.id == round_of)
+            .and_then(|goal| goal.budget.tokens);
+        assert!(
+            budget.is_none_or(|budget| in_rounds < budget),
+            "a round made a request past the budget"
+        );
     }
 
     /// Everything that must hold of the records, with their repairs, at any moment.
     fn check_history(&self, keeper: &Keeper) {
         let lines: Vec<_> = self.written().chain(keeper.chat().unsaved()).collect();
-        assert_eq!(replay(lines.iter().copied()), *keeper.chat().state(), "replay equals the live state");
+        assert_eq!(
+            replay(lines.iter().copied()),
+            *keeper.chat().state(),
+            "replay equals the live state"
+        );
         self.check_messages(&lines, keeper.chat().state());
         self.check_calls(&lines);
         check_goal(&lines);
     }
 
     fn check_messages(&self, lines: &[&Line], state: &State) {
-        let inherited = lines.iter().rposition(|line| matches!(line.record, Record::Branched { .. })).unwrap_or(0);
-        let ran = lines[inherited..].iter().filter_map(|line| match &line.record {
-            Record::TurnStarted { opening: Opening::Prompt { message } | Opening::Compact { message }, .. } => {
-                Some((message, true))
-            }
-            Record::Steered { message } => Some((message, false)),
-            _ => None,
-        });
+        let inherited = lines
+            .iter()
+            .rposition(|line| matches!(line.record, Record::Branched { .. }))
+            .unwrap_or(0);
+        let ran = lines[inherited..]
+            .iter()
+            .filter_map(|line| match &line.record {
+                Record::TurnStarted {
+                    opening: Opening::Prompt { message } | Opening::Compact { message },
+                    ..
+                } => Some((message, true)),
+                Record::Steered { message } => Some((message, false)),
+                _ => None,
+            });
         let (mut seen, mut last_place) = (BTreeSet::new(), None);
-        for (message, in_line) in ran.chain(state.ledger.queue.iter().map(|pending| (&pending.message, true))) {
+        for (message, in_line) in ran.chain(
+            state
+                .ledger
+                .queue
+                .iter()
+                .map(|pending| (&pending.message, true)),
+        ) {
             let place = self.sent.iter().position(|sent| sent.id == message.id);
-            let sent = place.map(|place| &self.sent[place]).filter(|sent| sent.may_be_there);
-            let sent = sent.unwrap_or_else(|| panic!("{} was refused or removed, and is there", message.id));
+            let sent = place
+                .map(|place| &self.sent[place])
+                .filter(|sent| sent.may_be_there);
+            let sent = sent
+                .unwrap_or_else(|| panic!("{} was refused or removed, and is there", message.id));
             assert!(seen.insert(&message.id), "{} is there twice", message.id);
-            assert!(sent.texts.contains(&message.text), "{} has the wrong text", message.id);
+            assert!(
+                sent.texts.contains(&message.text),
+                "{} has the wrong text",
+                message.id
+            );
             if in_line && sent.in_order {
-                assert!(std::mem::replace(&mut last_place, place) < place, "{} is out of order", message.id);
+                assert!(
+                    std::mem::replace(&mut last_place, place) < place,
+                    "{} is out of order",
+                    message.id
+                );
             }
         }
-        let lost = self.sent.iter().find(|sent| sent.must_be_there && !seen.contains(&sent.id));
-        assert_eq!(lost.map(|sent| &sent.id), None, "an acknowledged message is lost");
+        let lost = self
+            .sent
+            .iter()
+            .find(|sent| sent.must_be_there && !seen.contains(&sent.id));
+        assert_eq!(
+            lost.map(|sent| &sent.id),
+            None,
+            "an acknowledged message is lost"
+        );
     }
 
     fn check_calls(&self, lines: &[&Line]) {
@@ -305,7 +432,10 @@ impl Audit {
                     open.extend((0..reply.calls.len()).map(|index| CallId { step: *step, index }))
                 }
                 Record::CallEnded { call, result } => {
-                    assert!(open.remove(call), "call {call} has a second result, or was never made");
+                    assert!(
+                        open.remove(call),
+                        "call {call} has a second result, or was never made"
+                    );
                     results.insert(*call, result.status);
                 }
                 Record::StepStarted { .. } | Record::TurnEnded { .. } => {
@@ -317,7 +447,11 @@ impl Audit {
         for call in &self.ran {
             let says_not_run = matches!(
                 results.get(call),
-                Some(CallStatus::ToolNotStarted | CallStatus::AbortedBeforeDispatch | CallStatus::Refused)
+                Some(
+                    CallStatus::ToolNotStarted
+                        | CallStatus::AbortedBeforeDispatch
+                        | CallStatus::Refused
+                )
             );
             assert!(
                 !says_not_run && (results.contains_key(call) || open.contains(call)),
@@ -328,7 +462,11 @@ impl Audit {
 
     pub fn check_follower(&self, follower: &Keeper) {
         let lines = self.written().chain(follower.chat().unsaved());
-        assert_eq!(replay(lines), *follower.chat().state(), "a second copy sees what the first has written");
+        assert_eq!(
+            replay(lines),
+            *follower.chat().state(),
+            "a second copy sees what the first has written"
+        );
     }
 
     pub fn check_branch(&self, keeper: &Keeper) {
@@ -343,16 +481,20 @@ impl Audit {
 
 pub(super) fn check_all_ended(keeper: &Keeper) {
     let ledger = &keeper.chat().state().ledger;
-    assert!(ledger.turn.is_none() && ledger.queue.is_empty(), "everything has run");
+    assert!(
+        ledger.turn.is_none() && ledger.queue.is_empty(),
+        "everything has run"
+    );
 }
 
 /// The message that a record brings into the chat for the first time, or opens a turn with.
 fn arrival(line: &Line) -> Option<&MessageId> {
     match &line.record {
         Record::Queued { message, .. }
-        | Record::TurnStarted { opening: Opening::Prompt { message } | Opening::Compact { message }, .. } => {
-            Some(&message.id)
-        }
+        | Record::TurnStarted {
+            opening: Opening::Prompt { message } | Opening::Compact { message },
+            ..
+        } => Some(&message.id),
         _ => None,
     }
 }
@@ -371,18 +513,37 @@ fn check_valid(messages: &[Arc<Message>]) {
         assert_eq!(unanswered, [], "a call has no result");
         match &**message {
             Message::Assistant { step, reply } => {
-                assert!(!is_blank(&reply.text) || !reply.calls.is_empty(), "an assistant message is empty");
-                unanswered = (0..reply.calls.len()).rev().map(|index| CallId { step: *step, index }).collect();
+                assert!(
+                    !is_blank(&reply.text) || !reply.calls.is_empty(),
+                    "an assistant message is empty"
+                );
+                unanswered = (0..reply.calls.len())
+                    .rev()
+                    .map(|index| CallId { step: *step, index })
+                    .collect();
             }
             Message::User { parts } => {
-                let said = |part: &Part| if let Part::Text { text } = part { text.matches("said-").count() } else { 0 };
-                assert!(messages.len() == 1 || parts.iter().map(said).sum::<usize>() <= 1, "two messages were merged");
+                let said = |part: &Part| {
+                    if let Part::Text { text } = part {
+                        text.matches("said-").count()
+                    } else {
+                        0
+                    }
+                };
+                assert!(
+                    messages.len() == 1 || parts.iter().map(said).sum::<usize>() <= 1,
+                    "two messages were merged"
+                );
             }
             Message::Result { .. } => {}
         }
     }
     assert!(
-        unanswered.is_empty() && !matches!(messages.last().map(|last| &**last), None | Some(Message::Assistant { .. })),
+        unanswered.is_empty()
+            && !matches!(
+                messages.last().map(|last| &**last),
+                None | Some(Message::Assistant { .. })
+            ),
         "nothing to answer"
     );
 }
@@ -392,23 +553,44 @@ fn check_goal(lines: &[&Line]) {
     let (mut goal, mut rounds, mut last_revision, mut has_user) = (None, 0, 0, false);
     for line in lines {
         match &line.record {
-            Record::GoalChanged { event, by, revision, goal: changed, .. } => {
-                let own = matches!(event, GoalEvent::Completed | GoalEvent::Blocked | GoalEvent::Counted);
-                assert!(*by != Actor::Model || own || has_user, "the model changed the goal in a round");
+            Record::GoalChanged {
+                event,
+                by,
+                revision,
+                goal: changed,
+                ..
+            } => {
+                let own = matches!(
+                    event,
+                    GoalEvent::Completed | GoalEvent::Blocked | GoalEvent::Counted
+                );
+                assert!(
+                    *by != Actor::Model || own || has_user,
+                    "the model changed the goal in a round"
+                );
                 assert!(
                     *revision > last_revision
-                        || (*revision == last_revision && matches!(event, GoalEvent::Counted | GoalEvent::Resumed)),
+                        || (*revision == last_revision
+                            && matches!(event, GoalEvent::Counted | GoalEvent::Resumed)),
                     "a revision repeats"
                 );
                 rounds *= u32::from(*event != GoalEvent::Created);
-                assert!(changed.as_ref().is_none_or(|goal| goal.rounds == rounds), "the count of rounds was changed");
+                assert!(
+                    changed.as_ref().is_none_or(|goal| goal.rounds == rounds),
+                    "the count of rounds was changed"
+                );
                 (goal, last_revision) = (changed.as_ref(), *revision);
             }
-            Record::TurnStarted { opening: Opening::Round { round, .. }, .. } => {
+            Record::TurnStarted {
+                opening: Opening::Round { round, .. },
+                ..
+            } => {
                 (rounds, has_user) = (rounds + 1, false);
                 assert!(
                     *round == rounds
-                        && goal.is_some_and(|goal| goal.state == GoalState::Active && rounds <= goal.max_rounds),
+                        && goal.is_some_and(
+                            |goal| goal.state == GoalState::Active && rounds <= goal.max_rounds
+                        ),
                     "a round is not due"
                 );
             }
@@ -422,20 +604,40 @@ fn check_goal(lines: &[&Line]) {
 pub(super) fn kind(line: &Line) -> &'static str {
     match &line.record {
         Record::Steered { .. } => "steered",
-        Record::Replied { cut: Some(Cut::Stopped), .. } => "reply stopped",
+        Record::Replied {
+            cut: Some(Cut::Stopped),
+            ..
+        } => "reply stopped",
         Record::CallEnded { result, .. } => match result.status {
             CallStatus::ToolOutcomeUnknown => "outcome unknown",
             CallStatus::ToolNotStarted => "not started",
             CallStatus::AbortedBeforeDispatch => "aborted before dispatch",
             _ => "result",
         },
-        Record::TurnStarted { opening: Opening::Round { .. }, .. } => "round",
-        Record::TurnEnded { outcome: Outcome::Interrupted, .. } => "turn interrupted",
-        Record::TurnEnded { outcome: Outcome::Failed, .. } => "turn failed",
-        Record::GoalChanged { event: GoalEvent::Blocked, .. } => "goal blocked",
-        Record::GoalChanged { event: GoalEvent::Completed, .. } => "goal completed",
+        Record::TurnStarted {
+            opening: Opening::Round { .. },
+            ..
+        } => "round",
+        Record::TurnEnded {
+            outcome: Outcome::Interrupted,
+            ..
+        } => "turn interrupted",
+        Record::TurnEnded {
+            outcome: Outcome::Failed,
+            ..
+        } => "turn failed",
+        Record::GoalChanged {
+            event: GoalEvent::Blocked,
+            ..
+        } => "goal blocked",
+        Record::GoalChanged {
+            event: GoalEvent::Completed,
+            ..
+        } => "goal completed",
         Record::Answered { .. } => "answered",
-        Record::Compacted { summary: Some(_), .. } => "summarised",
+        Record::Compacted {
+            summary: Some(_), ..
+        } => "summarised",
         Record::Compacted { summary: None, .. } => "trimmed",
         Record::Dropped { .. } => "records dropped",
         _ => "record",

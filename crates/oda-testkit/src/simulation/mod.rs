@@ -12,7 +12,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use fastrand::Rng;
-use oda_core::{CallId, ChatId, Code, Command, Effect, Header, Input, Refusal, Request, Rules, Ticket, Time, Usage};
+use oda_core::{
+    CallId, ChatId, Code, Command, Effect, Header, Input, Refusal, Request, Rules, Ticket, Time,
+    Usage,
+};
 use oda_host::{Keeper, Store};
 use oda_log::Encoding;
 
@@ -30,10 +33,18 @@ pub type Coverage = BTreeMap<&'static str, u64>;
 /// Runs one seed, and panics with the rule that it broke. With `trace`, it prints every move.
 pub fn run(seed: u64, trace: bool, coverage: &mut Coverage) {
     let (mut rng, disk) = (Rng::with_seed(seed), FakeDisk::new(seed));
-    let moves = if rng.u8(..50) == 0 { LONG_RUN_MOVES } else { MOVES[rng.usize(..MOVES.len())] };
+    let moves = if rng.u8(..50) == 0 {
+        LONG_RUN_MOVES
+    } else {
+        MOVES[rng.usize(..MOVES.len())]
+    };
     let mut world = Simulation {
         store: Store::new("/data".into(), Arc::new(disk.clone())),
-        encoding: if rng.u8(..12) == 0 { Encoding::Zstd } else { Encoding::Plain },
+        encoding: if rng.u8(..12) == 0 {
+            Encoding::Zstd
+        } else {
+            Encoding::Plain
+        },
         window: [None, Some(1500), Some(4000)][rng.usize(..3)],
         fault_rate: [0, 2, 6, 18][rng.usize(..4)],
         tools: Tools(rng.fork()),
@@ -56,7 +67,9 @@ pub fn run_all(seeds: Range<u64>) -> Result<Coverage, u64> {
     let next = AtomicU64::new(seeds.start);
     let work = || {
         let mut coverage = Coverage::new();
-        while let Some(seed) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| seeds.contains(seed)) {
+        while let Some(seed) =
+            Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| seeds.contains(seed))
+        {
             if catch_unwind(AssertUnwindSafe(|| run(seed, false, &mut coverage))).is_err() {
                 next.store(seeds.end, Ordering::Relaxed);
                 return Err(seed);
@@ -65,21 +78,28 @@ pub fn run_all(seeds: Range<u64>) -> Result<Coverage, u64> {
         Ok(coverage)
     };
     std::thread::scope(|scope| {
-        let threads: Vec<_> =
-            (0..std::thread::available_parallelism().map_or(1, usize::from)).map(|_| scope.spawn(work)).collect();
-        threads.into_iter().try_fold(Coverage::new(), |mut all, thread| {
-            thread
-                .join()
-                .expect("panics are caught")?
-                .into_iter()
-                .for_each(|(what, count)| *all.entry(what).or_default() += count);
-            Ok(all)
-        })
+        let threads: Vec<_> = (0..std::thread::available_parallelism().map_or(1, usize::from))
+            .map(|_| scope.spawn(work))
+            .collect();
+        threads
+            .into_iter()
+            .try_fold(Coverage::new(), |mut all, thread| {
+                thread
+                    .join()
+                    .expect("panics are caught")?
+                    .into_iter()
+                    .for_each(|(what, count)| *all.entry(what).or_default() += count);
+                Ok(all)
+            })
     })
 }
 
 fn rules() -> Rules {
-    Rules { rounds: 6, attended: true, ..Rules::default() }
+    Rules {
+        rounds: 6,
+        attended: true,
+        ..Rules::default()
+    }
 }
 
 struct Simulation<'c> {
@@ -114,7 +134,11 @@ struct Simulated {
 enum Work {
     Prepare(Ticket),
     Request(Ticket, Request),
-    Call { call: CallId, cancelled: bool, helper: Option<usize> },
+    Call {
+        call: CallId,
+        cancelled: bool,
+        helper: Option<usize>,
+    },
     Survey,
 }
 
@@ -142,22 +166,36 @@ impl Simulation<'_> {
 
     fn header(&mut self, helper_of: Option<ChatId>) -> Header {
         let id = self.name("chat").try_into().expect("a valid id");
-        Header { id, created: self.now, cwd: "/work".to_owned(), parent: None, helper_of }
+        Header {
+            id,
+            created: self.now,
+            cwd: "/work".to_owned(),
+            parent: None,
+            helper_of,
+        }
     }
 
     fn add_chat(&mut self, header: Header, rules: Rules) -> usize {
         let keeper = self.open(&header, rules);
         let audit = Audit::new(&keeper);
-        self.chats.push(Simulated { header, keeper, follower: None, work: Vec::new(), serves: None, audit });
+        self.chats.push(Simulated {
+            header,
+            keeper,
+            follower: None,
+            work: Vec::new(),
+            serves: None,
+            audit,
+        });
         self.chats.len() - 1
     }
 
     fn open(&self, header: &Header, rules: Rules) -> Keeper {
         let place = self.store.place(&header.id);
         match Keeper::open(&header.id, place.clone(), rules.clone(), None, &self.tools) {
-            Err(Refusal { code: Code::SessionNotFound, .. }) => {
-                Keeper::unborn(place, self.encoding, header.clone(), rules)
-            }
+            Err(Refusal {
+                code: Code::SessionNotFound,
+                ..
+            }) => Keeper::unborn(place, self.encoding, header.clone(), rules),
             opened => opened.expect("no crash and no failed save makes a log unreadable"),
         }
     }
@@ -165,9 +203,12 @@ impl Simulation<'_> {
     fn make_move(&mut self) {
         self.now += self.rng.u64(..300);
         let chat = self.rng.usize(..self.chats.len());
-        let busy: Vec<_> = (0..self.chats.len()).filter(|chat| !self.chats[*chat].work.is_empty()).collect();
-        let fault = (self.rng.u8(..100) < self.fault_rate)
-            .then(|| [Fault::Fail(1), Fault::Fail(3), Fault::Fail(99), Fault::Die][self.rng.usize(..4)]);
+        let busy: Vec<_> = (0..self.chats.len())
+            .filter(|chat| !self.chats[*chat].work.is_empty())
+            .collect();
+        let fault = (self.rng.u8(..100) < self.fault_rate).then(|| {
+            [Fault::Fail(1), Fault::Fail(3), Fault::Fail(99), Fault::Die][self.rng.usize(..4)]
+        });
         if let Some(fault) = fault {
             self.disk.plan(self.rng.u64(..12), fault);
         }
@@ -196,7 +237,9 @@ impl Simulation<'_> {
 
     fn input(&mut self, chat: usize, input: Input) {
         self.note("input", || format!("{chat} {input:?}"));
-        self.chats[chat].keeper.input(self.now, input, &mut self.tools);
+        self.chats[chat]
+            .keeper
+            .input(self.now, input, &mut self.tools);
     }
 
     fn tick(&mut self, chat: usize) {
@@ -211,7 +254,10 @@ impl Simulation<'_> {
         if !keeper.chat().is_busy() && (keeper.reader().is_none() || keeper.is_broken()) {
             // Like the host, it opens afresh a chat whose log turned up before its first save was done.
             if let Err(refusal) = keeper.refresh(&self.tools) {
-                assert!(keeper.reader().is_none(), "a healed disk cannot be read: {refusal}");
+                assert!(
+                    keeper.reader().is_none(),
+                    "a healed disk cannot be read: {refusal}"
+                );
                 let keeper = self.open(&self.chats[chat].header, rules());
                 self.chats[chat].audit.restarted(&keeper);
                 self.chats[chat].keeper = keeper;
@@ -229,11 +275,15 @@ impl Simulation<'_> {
             self.observe(chat);
             let effects = self.chats[chat].keeper.effects();
             for effect in &effects {
-                self.note("effect", || format!("{chat} {effect:?}").chars().take(120).collect());
+                self.note("effect", || {
+                    format!("{chat} {effect:?}").chars().take(120).collect()
+                });
                 self.check_effect(chat, effect);
             }
             let quiet = effects.is_empty();
-            effects.into_iter().for_each(|effect| self.start(chat, effect));
+            effects
+                .into_iter()
+                .for_each(|effect| self.start(chat, effect));
             chat += usize::from(quiet);
         }
     }
@@ -249,7 +299,12 @@ impl Simulation<'_> {
 
     fn check_synced(&self, chat: usize) {
         let Simulated { header, keeper, .. } = &self.chats[chat];
-        audit::check_synced(keeper, &self.disk, &self.store.place(&header.id).path(self.encoding), self.encoding);
+        audit::check_synced(
+            keeper,
+            &self.disk,
+            &self.store.place(&header.id).path(self.encoding),
+            self.encoding,
+        );
     }
 
     /// A second copy sees the chat as the first does, and cannot write it while the first is.
@@ -261,13 +316,18 @@ impl Simulation<'_> {
             return;
         }
         self.note("follow", || chat.to_string());
-        let mut follower =
-            self.chats[chat].follower.take().unwrap_or_else(|| self.open(&self.chats[chat].header, rules()));
-        follower.refresh(&self.tools).expect("no cache causes a refusal");
+        let mut follower = self.chats[chat]
+            .follower
+            .take()
+            .unwrap_or_else(|| self.open(&self.chats[chat].header, rules()));
+        follower
+            .refresh(&self.tools)
+            .expect("no cache causes a refusal");
         let simulated = &mut self.chats[chat];
         if simulated.keeper.is_writing() {
-            let refusal =
-                follower.command(self.now, Command::RunQueue, &mut self.tools).expect_err("one writer at a time");
+            let refusal = follower
+                .command(self.now, Command::RunQueue, &mut self.tools)
+                .expect_err("one writer at a time");
             assert_eq!(refusal.code, Code::SessionWriterHeld);
         }
         simulated.audit.check_follower(&follower);
@@ -275,15 +335,33 @@ impl Simulation<'_> {
     }
 
     fn branch(&mut self, parent: usize) {
-        let Simulated { header, keeper, serves: None, .. } = &self.chats[parent] else { return };
-        let Some(last) = keeper.reader().map(|reader| reader.last_seq()).filter(|_| self.chats.len() < 5) else {
+        let Simulated {
+            header,
+            keeper,
+            serves: None,
+            ..
+        } = &self.chats[parent]
+        else {
+            return;
+        };
+        let Some(last) = keeper
+            .reader()
+            .map(|reader| reader.last_seq())
+            .filter(|_| self.chats.len() < 5)
+        else {
             return;
         };
         let (parent_id, seq) = (header.id.clone(), self.rng.u64(..=last));
         let header = self.header(None);
         self.note("branch", || format!("{parent} at {seq}"));
         self.store
-            .branch(&parent_id, Some(seq), header.id.clone(), self.now, self.encoding)
+            .branch(
+                &parent_id,
+                Some(seq),
+                header.id.clone(),
+                self.now,
+                self.encoding,
+            )
             .expect("a cut after any record");
         let branch = self.add_chat(header, rules());
         let Simulated { keeper, audit, .. } = &self.chats[branch];
@@ -305,23 +383,43 @@ impl Simulation<'_> {
     }
 
     fn restart(&mut self, power_cut: bool) {
-        let remains: Vec<_> = self.chats.drain(..).map(|chat| (chat.header, chat.audit, chat.serves)).collect();
+        let remains: Vec<_> = self
+            .chats
+            .drain(..)
+            .map(|chat| (chat.header, chat.audit, chat.serves))
+            .collect();
         if power_cut || self.disk.shows_lost_bytes() {
             self.disk.cut_power();
         }
         for (header, mut audit, serves) in remains {
             let keeper = self.open(&header, rules());
             audit.restarted(&keeper);
-            self.chats.push(Simulated { header, keeper, follower: None, work: Vec::new(), serves, audit });
+            self.chats.push(Simulated {
+                header,
+                keeper,
+                follower: None,
+                work: Vec::new(),
+                serves,
+                audit,
+            });
         }
     }
 
     fn run_until_quiet(&mut self) {
         for _ in 0..20_000 {
             self.dispatch();
-            let Some(chat) = self.chats.iter().rposition(|chat| chat.keeper.chat().is_busy()) else { return };
+            let Some(chat) = self
+                .chats
+                .iter()
+                .rposition(|chat| chat.keeper.chat().is_busy())
+            else {
+                return;
+            };
             if self.chats[chat].work.is_empty() && !self.answer_question(chat) {
-                assert!(self.chats[chat].keeper.chat().deadline().is_some(), "a busy chat waits for something");
+                assert!(
+                    self.chats[chat].keeper.chat().deadline().is_some(),
+                    "a busy chat waits for something"
+                );
                 self.tick(chat);
             } else {
                 self.finish_some_work(chat);
@@ -339,7 +437,9 @@ impl Simulation<'_> {
                 self.run_until_quiet();
             }
         }
-        self.chats.iter().for_each(|chat| audit::check_all_ended(&chat.keeper));
+        self.chats
+            .iter()
+            .for_each(|chat| audit::check_all_ended(&chat.keeper));
         self.restart(true);
     }
 }

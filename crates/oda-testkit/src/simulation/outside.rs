@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use oda_core::{
-    Approval, Brief, Call, CallId, Channel, Chat, Code, Command, Completion, Effect, FileChange, HELPER_TOOL, Input,
-    Inquiry, Intent, Job, Mode, ModelError, ModelErrorKind, ModelInfo, Native, Outcome, Plan, Preparation, Refusal,
-    Reply, Request, Rules, Ticket, ToolResult, ToolSpec, Usage,
+    Approval, Brief, Call, CallId, Channel, Chat, Code, Command, Completion, Effect, FileChange,
+    HELPER_TOOL, Input, Inquiry, Intent, Job, Mode, ModelError, ModelErrorKind, ModelInfo, Native,
+    Outcome, Plan, Preparation, Refusal, Reply, Request, Rules, Ticket, ToolResult, ToolSpec,
+    Usage,
 };
 use oda_host::World;
 
@@ -26,7 +27,10 @@ const CALLS: [(&str, &str); 18] = [
     ("create_goal", r#"{"objective":"work"}"#),
     ("update_goal", r#"{"action":"complete"}"#),
     ("update_goal", r#"{"action":"blocked","blocker":"no key"}"#),
-    ("update_goal", r#"{"action":"blocked","same_blocker":true,"blocker":"still"}"#),
+    (
+        "update_goal",
+        r#"{"action":"blocked","same_blocker":true,"blocker":"still"}"#,
+    ),
     ("update_goal", r#"{"action":"wait","seconds":2}"#),
     ("update_goal", r#"{"action":"resume"}"#),
     ("update_goal", r#"{"action":"edit","objective":"less"}"#),
@@ -44,9 +48,9 @@ impl World for Tools {
                 reason: "why".to_owned(),
                 scope: format!("scope {}", self.0.u8(..4)),
             }),
-            _ if inquiry.name == HELPER_TOOL => {
-                Plan::Run(Some(Intent::Helper { chat: "helper".parse().expect("a valid id") }))
-            }
+            _ if inquiry.name == HELPER_TOOL => Plan::Run(Some(Intent::Helper {
+                chat: "helper".parse().expect("a valid id"),
+            })),
             _ => Plan::Run(None),
         }
     }
@@ -68,23 +72,43 @@ impl Simulation<'_> {
                     .chat()
                     .open_intents()
                     .any(|(open, intent)| open == call && matches!(intent, Intent::Helper { .. }));
-                let helper = (is_helper && self.chats.len() < 7)
-                    .then(|| self.start_helper(chat, call, Rules { helper: Some(allowance), ..super::rules() }));
-                Work::Call { call, cancelled: false, helper }
+                let helper = (is_helper && self.chats.len() < 7).then(|| {
+                    self.start_helper(
+                        chat,
+                        call,
+                        Rules {
+                            helper: Some(allowance),
+                            ..super::rules()
+                        },
+                    )
+                });
+                Work::Call {
+                    call,
+                    cancelled: false,
+                    helper,
+                }
             }
             // A cancelled request may have an answer on its way all the same.
             Effect::CancelModel if self.rng.bool() => return,
             Effect::CancelModel => {
-                return self.chats[chat].work.retain(|work| !matches!(work, Work::Prepare(_) | Work::Request(..)));
+                return self.chats[chat]
+                    .work
+                    .retain(|work| !matches!(work, Work::Prepare(_) | Work::Request(..)));
             }
             Effect::CancelCall { call: id } => {
-                let Some(Work::Call { cancelled, helper, .. }) =
-                    self.chats[chat].work.iter_mut().find(|work| work.call() == Some(id))
+                let Some(Work::Call {
+                    cancelled, helper, ..
+                }) = self.chats[chat]
+                    .work
+                    .iter_mut()
+                    .find(|work| work.call() == Some(id))
                 else {
                     return;
                 };
                 *cancelled = true;
-                return (*helper).into_iter().for_each(|helper| self.command(helper, Command::Stop { turn: None }));
+                return (*helper)
+                    .into_iter()
+                    .for_each(|helper| self.command(helper, Command::Stop { turn: None }));
             }
         };
         self.chats[chat].work.push(work);
@@ -102,17 +126,34 @@ impl Simulation<'_> {
 
     pub(super) fn finish_some_work(&mut self, chat: usize) {
         let count = self.chats[chat].work.len();
-        let Some(index) = self.rng.choice(0..count) else { return };
+        let Some(index) = self.rng.choice(0..count) else {
+            return;
+        };
         let partial = self.rng.u8(..4) == 0;
         let input = match self.chats[chat].work[index] {
-            Work::Call { helper: Some(helper), .. } if self.chats[helper].keeper.chat().is_busy() => {
+            Work::Call {
+                helper: Some(helper),
+                ..
+            } if self.chats[helper].keeper.chat().is_busy() => {
                 return self.finish_some_work(helper);
             }
             Work::Request(ticket, _) if partial => {
-                let channel = [Channel::Text, Channel::Text, Channel::Reasoning, Channel::Draft][self.rng.usize(..4)];
-                Input::Delta { ticket, channel, text: "é piece ".to_owned() }
+                let channel = [
+                    Channel::Text,
+                    Channel::Text,
+                    Channel::Reasoning,
+                    Channel::Draft,
+                ][self.rng.usize(..4)];
+                Input::Delta {
+                    ticket,
+                    channel,
+                    text: "é piece ".to_owned(),
+                }
             }
-            Work::Call { call, .. } if partial => Input::Output { call, text: "output\n".to_owned() },
+            Work::Call { call, .. } if partial => Input::Output {
+                call,
+                text: "output\n".to_owned(),
+            },
             _ => {
                 let work = self.chats[chat].work.swap_remove(index);
                 self.outcome(work)
@@ -122,15 +163,25 @@ impl Simulation<'_> {
         self.report_spending(chat);
         if self.rng.u8(..60) == 0 {
             let ended = Some(self.name("exit"));
-            self.input(chat, Input::Jobs(vec![Job { id: 1, command: "job".to_owned(), started_at: 0, ended }]));
+            self.input(
+                chat,
+                Input::Jobs(vec![Job {
+                    id: 1,
+                    command: "job".to_owned(),
+                    started_at: 0,
+                    ended,
+                }]),
+            );
         }
     }
 
     fn report_spending(&mut self, helper: usize) {
         let simulated = &mut self.chats[helper];
         let usage = simulated.keeper.chat().state().ledger.usage;
-        if let Some((parent, _, reported)) =
-            simulated.serves.as_mut().filter(|(.., reported)| usage.tokens() > reported.tokens())
+        if let Some((parent, _, reported)) = simulated
+            .serves
+            .as_mut()
+            .filter(|(.., reported)| usage.tokens() > reported.tokens())
         {
             let (parent, usage) = (*parent, usage.since(std::mem::replace(reported, usage)));
             self.input(parent, Input::HelperUsed { usage });
@@ -140,17 +191,41 @@ impl Simulation<'_> {
     fn outcome(&mut self, work: Work) -> Input {
         match work {
             Work::Prepare(ticket) => self.prepare(ticket),
-            Work::Request(ticket, request) => Input::Completed { ticket, result: self.answer(&request) },
+            Work::Request(ticket, request) => Input::Completed {
+                ticket,
+                result: self.answer(&request),
+            },
             Work::Survey => {
-                let change = FileChange { path: "a".to_owned(), added: 1, removed: 0, diff: None };
-                Input::Surveyed { files: self.rng.bool().then_some(change).into_iter().collect() }
+                let change = FileChange {
+                    path: "a".to_owned(),
+                    added: 1,
+                    removed: 0,
+                    diff: None,
+                };
+                Input::Surveyed {
+                    files: self.rng.bool().then_some(change).into_iter().collect(),
+                }
             }
-            Work::Call { call, cancelled, helper } => {
+            Work::Call {
+                call,
+                cancelled,
+                helper,
+            } => {
                 let outcome = helper
-                    .and_then(|helper| self.chats[helper].keeper.chat().state().ledger.last_turn.as_ref())
+                    .and_then(|helper| {
+                        self.chats[helper]
+                            .keeper
+                            .chat()
+                            .state()
+                            .ledger
+                            .last_turn
+                            .as_ref()
+                    })
                     .map(|turn| turn.outcome);
                 let result = match self.rng.u8(..5) {
-                    1.. if cancelled || outcome == Some(Outcome::Interrupted) => ToolResult::aborted(),
+                    1.. if cancelled || outcome == Some(Outcome::Interrupted) => {
+                        ToolResult::aborted()
+                    }
                     1 => ToolResult::error("it failed"),
                     _ => ToolResult::ok("x".repeat(self.rng.usize(..40).pow(2))),
                 };
@@ -161,7 +236,10 @@ impl Simulation<'_> {
 
     fn prepare(&mut self, ticket: Ticket) -> Input {
         if self.rng.u8(..40) == 0 {
-            return Input::Prepared { ticket, result: Err(Refusal::new(Code::ModelNone, "no model")) };
+            return Input::Prepared {
+                ticket,
+                result: Err(Refusal::new(Code::ModelNone, "no model")),
+            };
         }
         let tool = |name: &str| ToolSpec {
             name: name.to_owned(),
@@ -169,14 +247,27 @@ impl Simulation<'_> {
             parameters: serde_json::json!({}),
             read_only: name == "read",
         };
-        let tools = if self.rng.u8(..30) == 0 { vec![tool("read"), tool("new")] } else { vec![tool("read")] };
+        let tools = if self.rng.u8(..30) == 0 {
+            vec![tool("read"), tool("new")]
+        } else {
+            vec![tool("read")]
+        };
         let preparation = Preparation {
-            model: ModelInfo { name: "simulated/model".to_owned(), window: self.window },
-            brief: Arc::new(Brief { system: "system".to_owned(), tools }),
+            model: ModelInfo {
+                name: "simulated/model".to_owned(),
+                window: self.window,
+            },
+            brief: Arc::new(Brief {
+                system: "system".to_owned(),
+                tools,
+            }),
             instructions: (self.rng.u8(..10) > 0).then(|| "instructions".to_owned()),
             notices: Vec::new(),
         };
-        Input::Prepared { ticket, result: Ok(preparation) }
+        Input::Prepared {
+            ticket,
+            result: Ok(preparation),
+        }
     }
 
     fn answer(&mut self, request: &Request) -> Result<Completion, ModelError> {
@@ -184,14 +275,22 @@ impl Simulation<'_> {
             0 => Some(ModelErrorKind::Final),
             1 => Some(ModelErrorKind::Overflow { window: None }),
             2 => Some(ModelErrorKind::ReasoningRefused),
-            3..=6 => Some(ModelErrorKind::Passing { wait_ms: self.rng.bool().then_some(500) }),
+            3..=6 => Some(ModelErrorKind::Passing {
+                wait_ms: self.rng.bool().then_some(500),
+            }),
             _ => None,
         };
         if let Some(kind) = kind {
-            return Err(ModelError { kind, message: "the model failed".to_owned() });
+            return Err(ModelError {
+                kind,
+                message: "the model failed".to_owned(),
+            });
         }
-        let count =
-            if request.may_call || self.rng.u8(..8) == 0 { [0, 0, 0, 1, 1, 1, 2, 4][self.rng.usize(..8)] } else { 0 };
+        let count = if request.may_call || self.rng.u8(..8) == 0 {
+            [0, 0, 0, 1, 1, 1, 2, 4][self.rng.usize(..8)]
+        } else {
+            0
+        };
         let calls = (0..count).map(|_| CALLS[self.rng.usize(..CALLS.len())]);
         let reply = Reply {
             calls: calls
@@ -201,14 +300,24 @@ impl Simulation<'_> {
                     arguments: arguments.to_owned(),
                 })
                 .collect(),
-            text: ["", " ", "words", "words", "more words", "\u{1b}\"\n😀"][self.rng.usize(..6)].to_owned(),
+            text: ["", " ", "words", "words", "more words", "\u{1b}\"\n😀"][self.rng.usize(..6)]
+                .to_owned(),
             reasoning: String::new(),
             native: self.rng.bool().then(|| Native {
                 origin: "here".to_owned(),
                 data: serde_json::json!({ "seq": 1, "z": self.rng.f64() }),
             }),
         };
-        let usage = Usage { input: self.rng.u64(100..600), cached: 0, output: 10, cost: Some(self.rng.f64() / 100.0) };
-        Ok(Completion { reply, usage: (self.rng.u8(..10) > 0).then_some(usage), cut_off: self.rng.u8(..30) == 0 })
+        let usage = Usage {
+            input: self.rng.u64(100..600),
+            cached: 0,
+            output: 10,
+            cost: Some(self.rng.f64() / 100.0),
+        };
+        Ok(Completion {
+            reply,
+            usage: (self.rng.u8(..10) > 0).then_some(usage),
+            cut_off: self.rng.u8(..30) == 0,
+        })
     }
 }

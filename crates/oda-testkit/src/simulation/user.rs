@@ -1,32 +1,48 @@
 //! The simulated user, who does anything at any moment and remembers what Oda acknowledged.
 
-use oda_core::{Answer, Code, Command, GoalCommand, MessageId, Mode, Question, Settings, Status, UserMessage, View};
+use oda_core::{
+    Answer, Code, Command, GoalCommand, MessageId, Mode, Question, Settings, Status, UserMessage,
+    View,
+};
 
 use super::audit::Verdict;
 use super::{Simulation, Work};
 
 impl Simulation<'_> {
     fn view(&self, chat: usize) -> Option<View> {
-        self.chats[chat].keeper.view(Settings::default()).ok().filter(|view| view.helper_of.is_none())
+        self.chats[chat]
+            .keeper
+            .view(Settings::default())
+            .ok()
+            .filter(|view| view.helper_of.is_none())
     }
 
     pub(super) fn user_acts(&mut self, chat: usize) {
         let Some(view) = self.view(chat) else { return };
         let item = self.rng.choice(&view.queue).map(|item| item.id.clone());
-        let item = item.filter(|_| self.rng.u8(..8) > 0).or_else(|| self.chats[chat].audit.any_message(&mut self.rng));
+        let item = item
+            .filter(|_| self.rng.u8(..8) > 0)
+            .or_else(|| self.chats[chat].audit.any_message(&mut self.rng));
         let command = match (self.rng.u8(..40), item) {
             _ if self.rng.bool() && self.answer_question(chat) => return,
-            (0..=2, Some(id)) => Command::Edit { id, text: self.name("said") },
+            (0..=2, Some(id)) => Command::Edit {
+                id,
+                text: self.name("said"),
+            },
             (3, Some(id)) => Command::Remove { id },
             (4..=6, Some(id)) => Command::Steer { id },
             (7..=8, Some(id)) => self.chats[chat].audit.resend(&id),
-            (9..=11, _) => Command::Stop { turn: view.turn.filter(|_| self.rng.bool()) },
+            (9..=11, _) => Command::Stop {
+                turn: view.turn.filter(|_| self.rng.bool()),
+            },
             (12, _) => Command::RunQueue,
             (13, _) if self.rng.bool() => Command::Archive,
             (13..=16, _) if view.status == Status::Archived => Command::Unarchive,
             (14, _) => match self.chats[chat].work.iter().find_map(Work::call) {
                 Some(call) => Command::EndCall { call },
-                None => Command::Rename { title: self.name("title") },
+                None => Command::Rename {
+                    title: self.name("title"),
+                },
             },
             (15, _) => self.message("/compact ", Mode::Queue),
             (17..=26, _) => self.goal_command(&view),
@@ -50,28 +66,64 @@ impl Simulation<'_> {
     }
 
     fn goal_command(&mut self, view: &View) -> Command {
-        const CREATE: [&str; 5] =
-            ["work", "--rounds 2 work", "--tokens 3000 work", "--time 9s work", "--check test work"];
-        const CHANGE: [&str; 8] =
-            ["pause", "pause", "resume", "resume", "resume", "clear", "edit more", "edit --tokens 9000 --rounds 2"];
-        let choices = if view.goal.is_none() || self.rng.u8(..5) == 0 { &CREATE[..] } else { &CHANGE[..] };
+        const CREATE: [&str; 5] = [
+            "work",
+            "--rounds 2 work",
+            "--tokens 3000 work",
+            "--time 9s work",
+            "--check test work",
+        ];
+        const CHANGE: [&str; 8] = [
+            "pause",
+            "pause",
+            "resume",
+            "resume",
+            "resume",
+            "clear",
+            "edit more",
+            "edit --tokens 9000 --rounds 2",
+        ];
+        let choices = if view.goal.is_none() || self.rng.u8(..5) == 0 {
+            &CREATE[..]
+        } else {
+            &CHANGE[..]
+        };
         let text = format!("/goal {}", choices[self.rng.usize(..choices.len())]);
-        let command = GoalCommand::parse(&text).expect("a /goal command").expect("a valid one");
-        let revision =
-            view.goal.as_ref().filter(|_| self.rng.bool()).map(|goal| goal.goal.revision - self.rng.u64(..5) / 4);
-        Command::Goal { command, revision, message: None }
+        let command = GoalCommand::parse(&text)
+            .expect("a /goal command")
+            .expect("a valid one");
+        let revision = view
+            .goal
+            .as_ref()
+            .filter(|_| self.rng.bool())
+            .map(|goal| goal.goal.revision - self.rng.u64(..5) / 4);
+        Command::Goal {
+            command,
+            revision,
+            message: None,
+        }
     }
 
     /// Says whether there was a question.
     pub(super) fn answer_question(&mut self, chat: usize) -> bool {
-        let Some(asking) = self.view(chat).and_then(|view| view.asking) else { return false };
+        let Some(asking) = self.view(chat).and_then(|view| view.asking) else {
+            return false;
+        };
         let answer = match (asking.question, self.rng.u8(..3)) {
             (_, 0) => Answer::Refuse,
-            (Question::Open { .. }, _) => Answer::Text { text: "that one".to_owned() },
+            (Question::Open { .. }, _) => Answer::Text {
+                text: "that one".to_owned(),
+            },
             (Question::Approval(_), 1) => Answer::AllowOnce,
             (Question::Approval(_), _) => Answer::AllowForChat,
         };
-        self.command(chat, Command::Answer { call: asking.call, answer });
+        self.command(
+            chat,
+            Command::Answer {
+                call: asking.call,
+                answer,
+            },
+        );
         true
     }
 
@@ -87,14 +139,24 @@ impl Simulation<'_> {
 
     pub(super) fn command(&mut self, chat: usize, command: Command) {
         let simulated = &mut self.chats[chat];
-        let waiting: Vec<_> =
-            simulated.keeper.chat().state().ledger.queue.iter().map(|pending| pending.message.id.clone()).collect();
-        let answer = simulated.keeper.command(self.now, command.clone(), &mut self.tools);
+        let waiting: Vec<_> = simulated
+            .keeper
+            .chat()
+            .state()
+            .ledger
+            .queue
+            .iter()
+            .map(|pending| pending.message.id.clone())
+            .collect();
+        let answer = simulated
+            .keeper
+            .command(self.now, command.clone(), &mut self.tools);
         let verdict = match &answer {
             _ if self.disk.is_dead() => Verdict::Unknown,
             Ok(_) => Verdict::Accepted,
             Err(refusal)
-                if refusal.code == Code::SessionSaveFailed && refusal.message.starts_with("failed to roll back") =>
+                if refusal.code == Code::SessionSaveFailed
+                    && refusal.message.starts_with("failed to roll back") =>
             {
                 Verdict::Unknown
             }

@@ -30,13 +30,20 @@ fn save_all(disk: &FakeDisk, log: &mut Log, known: &mut Known) {
         match log.append(&records(words), sync) {
             Ok(()) => {
                 known.written.extend(records(words));
-                known.acknowledged = if sync { known.written.len() } else { known.acknowledged };
+                known.acknowledged = if sync {
+                    known.written.len()
+                } else {
+                    known.acknowledged
+                };
             }
             Err(error) if disk.is_dead() || matches!(error, Error::Rollback { .. }) => {
                 return known.doubtful = records(words);
             }
             Err(_) => {
-                assert!(log.last_seq() as usize >= known.acknowledged, "a rollback took an acknowledged record");
+                assert!(
+                    log.last_seq() as usize >= known.acknowledged,
+                    "a rollback took an acknowledged record"
+                );
                 known.written.truncate(log.last_seq() as usize);
             }
         }
@@ -55,7 +62,10 @@ fn with_each_fault(scenario: impl Fn(&FakeDisk, Encoding, &dyn Fn())) {
                 disk.was_faulty()
             })
         };
-        assert!((0..).take_while(reached).count() > 20, "the scenario has too few operations to prove anything");
+        assert!(
+            (0..).take_while(reached).count() > 20,
+            "the scenario has too few operations to prove anything"
+        );
     }
 }
 
@@ -65,10 +75,23 @@ fn after_power_cut(disk: &FakeDisk) -> Result<Log, Error> {
     Log::open(place(disk), None)
 }
 
-fn check(log: &Log, Known { written, acknowledged, doubtful }: &Known) {
+fn check(
+    log: &Log,
+    Known {
+        written,
+        acknowledged,
+        doubtful,
+    }: &Known,
+) {
     let kept = contents(log);
-    assert!(kept.len() >= *acknowledged, "an acknowledged record is lost");
-    assert!([written.as_slice(), doubtful].concat().starts_with(&kept), "a refused record has landed");
+    assert!(
+        kept.len() >= *acknowledged,
+        "an acknowledged record is lost"
+    );
+    assert!(
+        [written.as_slice(), doubtful].concat().starts_with(&kept),
+        "a refused record has landed"
+    );
 }
 
 #[test]
@@ -79,7 +102,10 @@ fn no_fault_loses_an_acknowledged_record_or_lands_a_refused_one() {
         let created = create(disk, encoding).map(|mut log| save_all(disk, &mut log, &mut known));
         match after_power_cut(disk) {
             Ok(log) => check(&log, &known),
-            Err(error) => assert!(created.is_err() && matches!(error, Error::NotFound), "{error}"),
+            Err(error) => assert!(
+                created.is_err() && matches!(error, Error::NotFound),
+                "{error}"
+            ),
         }
     });
 }
@@ -94,7 +120,11 @@ fn no_fault_leaves_a_hole_where_a_killed_writer_had_not_synced() {
 
         let mut log = Log::open(place(disk), None).unwrap();
         log.lock().unwrap();
-        let mut known = Known { written: contents(&log), acknowledged: 2, doubtful: Vec::new() };
+        let mut known = Known {
+            written: contents(&log),
+            acknowledged: 2,
+            doubtful: Vec::new(),
+        };
         begin_fault();
         save_all(disk, &mut log, &mut known);
         drop(log);
@@ -108,7 +138,9 @@ fn no_fault_while_a_tail_is_cleared_loses_its_bytes_or_the_news_of_them() {
         let mut log = create(disk, encoding).unwrap();
         log.append(&records(&["kept"]), true).unwrap();
         let (path, whole) = (log.path(), disk.bytes(&log.path()).unwrap().len());
-        ["damaged", "later"].iter().for_each(|word| log.append(&[record(word)], true).unwrap());
+        ["damaged", "later"]
+            .iter()
+            .for_each(|word| log.append(&[record(word)], true).unwrap());
         drop(log);
         let mut bytes = disk.bytes(&path).unwrap();
         bytes[whole + 20] ^= 1;
@@ -118,7 +150,11 @@ fn no_fault_while_a_tail_is_cleared_loses_its_bytes_or_the_news_of_them() {
         let side_file = log.recovery().dropped_to.unwrap();
         log.lock().unwrap();
         begin_fault();
-        let mut known = Known { written: records(&["kept"]), acknowledged: 1, doubtful: Vec::new() };
+        let mut known = Known {
+            written: records(&["kept"]),
+            acknowledged: 1,
+            doubtful: Vec::new(),
+        };
         save_all(disk, &mut log, &mut known);
         drop(log);
 
@@ -128,7 +164,10 @@ fn no_fault_while_a_tail_is_cleared_loses_its_bytes_or_the_news_of_them() {
             log.last_seq() > 1 || log.recovery().dropped_to.is_some(),
             "the drop was forgotten before anything recorded it"
         );
-        assert!(disk.bytes(&path).unwrap() == bytes || disk.bytes(&side_file).unwrap().starts_with(&bytes[whole..]));
+        assert!(
+            disk.bytes(&path).unwrap() == bytes
+                || disk.bytes(&side_file).unwrap().starts_with(&bytes[whole..])
+        );
     });
 }
 
@@ -139,11 +178,19 @@ fn a_failed_rollback_says_so_and_the_next_write_clears_what_it_left() {
     // The look at the file and the write work. The sync fails, and so does everything that would undo the write.
     disk.plan(2, Fault::Fail(99));
     let error = log.append(&records(&["refused"]), true).unwrap_err();
-    assert!(error.to_string().starts_with("failed to roll back append to \"/chat/log.jsonl\""), "{error}");
+    assert!(
+        error
+            .to_string()
+            .starts_with("failed to roll back append to \"/chat/log.jsonl\""),
+        "{error}"
+    );
     disk.heal();
     log.append(&records(&["next"]), true).unwrap();
     drop(log);
-    assert_eq!(contents(&after_power_cut(&disk).unwrap()), records(&["next"]));
+    assert_eq!(
+        contents(&after_power_cut(&disk).unwrap()),
+        records(&["next"])
+    );
 }
 
 #[test]
@@ -156,7 +203,13 @@ fn a_turn_end_is_a_save_of_its_own() {
         disk.syncs() - before
     };
     assert_eq!(
-        [syncs(&["a", "b"]), syncs(&[END]), syncs(&["a", END]), syncs(&["a", END, "b"]), syncs(&[])],
+        [
+            syncs(&["a", "b"]),
+            syncs(&[END]),
+            syncs(&["a", END]),
+            syncs(&["a", END, "b"]),
+            syncs(&[])
+        ],
         [1, 1, 2, 3, 0]
     );
 }
@@ -169,9 +222,17 @@ fn a_log_that_was_changed_from_outside_is_refused_and_left_alone() {
             |disk, path, bytes| disk.put(path, &bytes[..60]),
             "stored log shrank below a previously observed prefix (60 < 85)",
         ),
-        (|disk, path, bytes| disk.put(path, &[&bytes[..], b"more"].concat()), "stored log was added to outside Oda"),
         (
-            |disk, path, bytes| oda_log::Disk::create(disk, path).unwrap().write_all(&bytes).unwrap(),
+            |disk, path, bytes| disk.put(path, &[&bytes[..], b"more"].concat()),
+            "stored log was added to outside Oda",
+        ),
+        (
+            |disk, path, bytes| {
+                oda_log::Disk::create(disk, path)
+                    .unwrap()
+                    .write_all(&bytes)
+                    .unwrap()
+            },
             "stored log was replaced outside Oda",
         ),
     ];
@@ -181,7 +242,10 @@ fn a_log_that_was_changed_from_outside_is_refused_and_left_alone() {
         log.append(&records(&["a"]), true).unwrap();
         change(&disk, &log.path(), disk.bytes(&log.path()).unwrap());
         let changed = disk.bytes(&log.path());
-        assert_eq!(log.append(&records(&["b"]), true).unwrap_err().to_string(), message);
+        assert_eq!(
+            log.append(&records(&["b"]), true).unwrap_err().to_string(),
+            message
+        );
         assert_eq!(disk.bytes(&log.path()), changed);
     }
 }
@@ -190,7 +254,9 @@ fn a_log_that_was_changed_from_outside_is_refused_and_left_alone() {
 fn a_reader_that_saw_a_save_being_rolled_back_is_not_refused() {
     let disk = FakeDisk::new(0);
     let mut writer = create(&disk, Encoding::Plain).unwrap();
-    writer.append(&records(&["a long piece that was never synced"]), false).unwrap();
+    writer
+        .append(&records(&["a long piece that was never synced"]), false)
+        .unwrap();
     let mut reader = Log::open(place(&disk), None).unwrap();
     assert!(reader.held_elsewhere() && matches!(reader.lock(), Err(Error::WriterHeld)));
     disk.plan(2, Fault::Fail(1));

@@ -13,17 +13,23 @@ use serde_json::{Value, json};
 const KINDS_OF_RECORD: usize = 33;
 
 fn folder(name: &str) -> PathBuf {
-    [env!("CARGO_MANIFEST_DIR"), "tests", "format-1", name].iter().collect()
+    [env!("CARGO_MANIFEST_DIR"), "tests", "format-1", name]
+        .iter()
+        .collect()
 }
 
 /// Whether `now` holds all that `released` does. It may have gained fields.
 fn holds(now: &Value, released: &Value) -> bool {
     match (now, released) {
-        (Value::Object(now), Value::Object(released)) => {
-            released.iter().all(|(key, value)| now.get(key).is_some_and(|now| holds(now, value)))
-        }
+        (Value::Object(now), Value::Object(released)) => released
+            .iter()
+            .all(|(key, value)| now.get(key).is_some_and(|now| holds(now, value))),
         (Value::Array(now), Value::Array(released)) => {
-            now.len() == released.len() && now.iter().zip(released).all(|(now, value)| holds(now, value))
+            now.len() == released.len()
+                && now
+                    .iter()
+                    .zip(released)
+                    .all(|(now, value)| holds(now, value))
         }
         _ => now == released,
     }
@@ -32,31 +38,66 @@ fn holds(now: &Value, released: &Value) -> bool {
 #[test]
 fn a_log_of_format_1_with_every_kind_of_record_opens_whole() {
     for name in ["plain", "compressed"] {
-        let place = Place { disk: Arc::new(RealDisk), folder: folder(name), kinds: KINDS };
+        let place = Place {
+            disk: Arc::new(RealDisk),
+            folder: folder(name),
+            kinds: KINDS,
+        };
         let store = Store::new(folder(name), place.disk.clone());
-        let keeper = Keeper::open(&name.parse().unwrap(), place, Rules::default(), None, &store).unwrap();
-        assert_eq!((keeper.view(Default::default()).unwrap().notices, keeper.chat().unsaved()), (vec![], &[][..]));
+        let keeper = Keeper::open(
+            &name.parse().unwrap(),
+            place,
+            Rules::default(),
+            None,
+            &store,
+        )
+        .unwrap();
+        assert_eq!(
+            (
+                keeper.view(Default::default()).unwrap().notices,
+                keeper.chat().unsaved()
+            ),
+            (vec![], &[][..])
+        );
 
-        let (mut state, mut transcript, mut kinds, mut contexts) =
-            (State::default(), Transcript::default(), BTreeSet::new(), Vec::new());
+        let (mut state, mut transcript, mut kinds, mut contexts) = (
+            State::default(),
+            Transcript::default(),
+            BTreeSet::new(),
+            Vec::new(),
+        );
         let read = keeper.reader().unwrap().read(1, |record| {
             let line = Line::decode(record.seq, record.json, record.fields).unwrap();
-            let written: Value = serde_json::from_slice(&[b"{", record.fields, b"}"].concat()).unwrap();
-            assert!(holds(&json!(line), &written), "record {} lost a field", record.seq);
+            let written: Value =
+                serde_json::from_slice(&[b"{", record.fields, b"}"].concat()).unwrap();
+            assert!(
+                holds(&json!(line), &written),
+                "record {} lost a field",
+                record.seq
+            );
             kinds.insert(written["type"].to_string());
-            contexts.extend((written["type"] == "compacted").then(|| json!(state.context.messages())));
+            contexts
+                .extend((written["type"] == "compacted").then(|| json!(state.context.messages())));
             state.apply(&line);
-            line.event().iter().for_each(|event| transcript.apply(event));
+            line.event()
+                .iter()
+                .for_each(|event| transcript.apply(event));
             ControlFlow::Continue(())
         });
-        assert_eq!((read.ok(), kinds.len(), &state), (Some(()), KINDS_OF_RECORD, keeper.chat().state()));
+        assert_eq!(
+            (read.ok(), kinds.len(), &state),
+            (Some(()), KINDS_OF_RECORD, keeper.chat().state())
+        );
 
         // The contexts are here because a request must start with the same bytes after an upgrade too.
         contexts.push(json!(state.context.messages()));
         let now = json!({ "ledger": state.ledger, "contexts": contexts, "transcript": transcript.entries() });
         let path = folder(name).join("expected.json");
         assert!(
-            holds(&now, &serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()),
+            holds(
+                &now,
+                &serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
+            ),
             "{name} reads differently now"
         );
     }

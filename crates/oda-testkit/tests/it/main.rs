@@ -15,8 +15,15 @@ const ENCODINGS: [Encoding; 2] = [Encoding::Plain, Encoding::Zstd];
 const END: &str = "end";
 
 fn place(disk: &FakeDisk) -> Place {
-    let kinds = Kinds { ends_turn: |fields| fields == record(END), holds_state: |_| false };
-    Place { disk: Arc::new(disk.clone()), folder: "/chat".into(), kinds }
+    let kinds = Kinds {
+        ends_turn: |fields| fields == record(END),
+        holds_state: |_| false,
+    };
+    Place {
+        disk: Arc::new(disk.clone()),
+        folder: "/chat".into(),
+        kinds,
+    }
 }
 
 fn record(word: &str) -> Vec<u8> {

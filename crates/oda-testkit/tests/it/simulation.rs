@@ -27,9 +27,15 @@ const MUST_REACH: [&str; 20] = [
 
 #[test]
 fn every_rule_holds_whatever_the_order_of_events() {
-    let coverage =
-        simulation::run_all(0..2000).unwrap_or_else(|seed| panic!("replay it: cargo run --example simulate -- {seed}"));
-    assert_eq!(MUST_REACH.iter().find(|what| !coverage.contains_key(**what)), None, "never reached");
+    let coverage = simulation::run_all(0..2000)
+        .unwrap_or_else(|seed| panic!("replay it: cargo run --example simulate -- {seed}"));
+    assert_eq!(
+        MUST_REACH
+            .iter()
+            .find(|what| !coverage.contains_key(**what)),
+        None,
+        "never reached"
+    );
 }
 
 #[test]

@@ -45,7 +45,9 @@ pub fn read_start(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
 /// The whole of the file at a resolved path, or `None` if there is none.
 pub fn content(path: &Path) -> io::Result<Option<Vec<u8>>> {
     match read_start(path, MAX_FILE_BYTES + 1) {
-        Ok(bytes) if bytes.len() as u64 > MAX_FILE_BYTES => Err(io::Error::other("it is over 16 MiB; use a command")),
+        Ok(bytes) if bytes.len() as u64 > MAX_FILE_BYTES => {
+            Err(io::Error::other("it is over 16 MiB; use a command"))
+        }
         Ok(bytes) => Ok(Some(bytes)),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(error),
@@ -57,7 +59,17 @@ pub fn cannot(verb: &str, path: &str, cause: impl Display) -> ToolResult {
 }
 
 /// Resolves a path from the model, if it may be read.
-pub fn readable(places: &Places, path: &str, permissions: Permissions) -> Result<PathBuf, ToolResult> {
-    let resolved = places.resolve(path).map_err(|error| cannot("read", path, error))?;
-    if places.may_read(&resolved, permissions) { Ok(resolved) } else { Err(cannot("read", path, PRIVATE)) }
+pub fn readable(
+    places: &Places,
+    path: &str,
+    permissions: Permissions,
+) -> Result<PathBuf, ToolResult> {
+    let resolved = places
+        .resolve(path)
+        .map_err(|error| cannot("read", path, error))?;
+    if places.may_read(&resolved, permissions) {
+        Ok(resolved)
+    } else {
+        Err(cannot("read", path, PRIVATE))
+    }
 }

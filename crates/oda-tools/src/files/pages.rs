@@ -22,11 +22,24 @@ impl Pages {
     /// Returns the file if these lines were the last that were missing.
     pub fn add(&self, file: SeenFile, lines: Range<u64>) -> Option<SeenFile> {
         let mut files = lock(&self.0);
-        let earlier = files.iter().position(|(other, _)| other.path == file.path).and_then(|at| files.remove(at));
-        let mut pages = earlier.filter(|(other, _)| *other == file).map(|(_, pages)| pages).unwrap_or_default();
+        let earlier = files
+            .iter()
+            .position(|(other, _)| other.path == file.path)
+            .and_then(|at| files.remove(at));
+        let mut pages = earlier
+            .filter(|(other, _)| *other == file)
+            .map(|(_, pages)| pages)
+            .unwrap_or_default();
         pages.push(lines);
         pages.sort_by_key(|page| page.start);
-        if pages.iter().fold(1, |next, page| if page.start <= next { next.max(page.end) } else { next }) == END {
+        if pages.iter().fold(1, |next, page| {
+            if page.start <= next {
+                next.max(page.end)
+            } else {
+                next
+            }
+        }) == END
+        {
             return Some(file);
         }
         files.truncate(MAX_FILES - 1);

@@ -41,17 +41,31 @@ pub struct Read {
 }
 
 impl Read {
-    pub fn plan(arguments: ReadArguments, workspace: &Workspace, access: &Access) -> Result<Self, Halt> {
+    pub fn plan(
+        arguments: ReadArguments,
+        workspace: &Workspace,
+        access: &Access,
+    ) -> Result<Self, Halt> {
         let places = workspace.places()?;
         let path = readable(&places, &arguments.path, access.permissions)?;
-        let limit = arguments.limit.filter(|&limit| limit > 0).unwrap_or(DEFAULT_LINES);
-        Ok(Self { name: places.name(&path), path, first: arguments.offset.unwrap_or(1).max(1), limit })
+        let limit = arguments
+            .limit
+            .filter(|&limit| limit > 0)
+            .unwrap_or(DEFAULT_LINES);
+        Ok(Self {
+            name: places.name(&path),
+            path,
+            first: arguments.offset.unwrap_or(1).max(1),
+            limit,
+        })
     }
 
     /// Blocks.
     pub fn run(self, workspace: &Workspace, cancel: &CancellationToken) -> ToolResult {
         let result = match self.read(workspace, cancel) {
-            Err(error) if error.kind() == io::ErrorKind::IsADirectory => self.list(&workspace.secrets, cancel),
+            Err(error) if error.kind() == io::ErrorKind::IsADirectory => {
+                self.list(&workspace.secrets, cancel)
+            }
             result => result,
         };
         match result {
@@ -66,16 +80,37 @@ impl Read {
         let mut file = BufReader::with_capacity(64 << 10, file);
         let is_image = looks_like_image(file.fill_buf()?);
         let binary = format!("it is a binary file of {size} bytes");
-        if size > if is_image { MAX_IMAGE_FILE_BYTES } else { MAX_FILE_BYTES } {
+        if size
+            > if is_image {
+                MAX_IMAGE_FILE_BYTES
+            } else {
+                MAX_FILE_BYTES
+            }
+        {
             if is_image || file.buffer().contains(&0) {
                 return Err(io::Error::other(binary));
             }
-            return Ok(ToolResult::ok(self.page(file.take(MAX_SCANNED_BYTES), true, &workspace.secrets, cancel)?.0));
+            return Ok(ToolResult::ok(
+                self.page(
+                    file.take(MAX_SCANNED_BYTES),
+                    true,
+                    &workspace.secrets,
+                    cancel,
+                )?
+                .0,
+            ));
         }
         let mut bytes = Vec::with_capacity(size as usize);
         file.take(MAX_IMAGE_FILE_BYTES).read_to_end(&mut bytes)?;
-        let image = if is_image { store_image(&bytes, workspace)? } else { None };
-        let file = SeenFile { path: self.path.to_string_lossy().into_owned(), hash: hash(&bytes) };
+        let image = if is_image {
+            store_image(&bytes, workspace)?
+        } else {
+            None
+        };
+        let file = SeenFile {
+            path: self.path.to_string_lossy().into_owned(),
+            hash: hash(&bytes),
+        };
         Ok(match (image, Text::decode(&bytes)) {
             (Some(image), _) => ToolResult {
                 images: vec![image],
@@ -85,22 +120,42 @@ impl Read {
             (None, Some(text)) => {
                 let (page, next) = self.page(&*text.body, true, &workspace.secrets, cancel)?;
                 let seen = next.and_then(|next| workspace.pages.add(file, self.first..next));
-                ToolResult { seen, ..ToolResult::ok(page) }
+                ToolResult {
+                    seen,
+                    ..ToolResult::ok(page)
+                }
             }
-            (None, None) if is_image => cannot("read", &self.name, "it is an image that is damaged or too large"),
+            (None, None) if is_image => cannot(
+                "read",
+                &self.name,
+                "it is an image that is damaged or too large",
+            ),
             (None, None) => cannot("read", &self.name, binary),
         })
     }
 
     fn list(&self, secrets: &Secrets, cancel: &CancellationToken) -> io::Result<ToolResult> {
         let line = |entry: std::fs::DirEntry| {
-            let mark = if entry.file_type().is_ok_and(|kind| kind.is_dir()) { "/" } else { "" };
+            let mark = if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                "/"
+            } else {
+                ""
+            };
             format!("{}{mark}\n", entry.file_name().to_string_lossy())
         };
-        let mut lines: Vec<String> = self.path.read_dir()?.flatten().take(MAX_ENTRIES).map(line).collect();
+        let mut lines: Vec<String> = self
+            .path
+            .read_dir()?
+            .flatten()
+            .take(MAX_ENTRIES)
+            .map(line)
+            .collect();
         lines.sort();
         let (page, _) = self.page(lines.concat().as_bytes(), false, secrets, cancel)?;
-        Ok(ToolResult::ok(format!("{} is a folder:\n{page}", self.name)))
+        Ok(ToolResult::ok(format!(
+            "{} is a folder:\n{page}",
+            self.name
+        )))
     }
 
     /// Unless a line of it was cut, also returns the number of the line after it, or `END`.
@@ -126,7 +181,10 @@ impl Read {
                 ));
             }
             line.clear();
-            let mut length = text.by_ref().take(SCRUBBED_LINE_BYTES).read_until(b'\n', &mut line)?;
+            let mut length = text
+                .by_ref()
+                .take(SCRUBBED_LINE_BYTES)
+                .read_until(b'\n', &mut line)?;
             if !line.ends_with(b"\n") {
                 length += text.skip_until(b'\n')?;
             }
@@ -144,7 +202,9 @@ impl Read {
         }
         match number {
             0 => Ok(("(empty)".to_owned(), Some(END))),
-            _ if page.is_empty() => Err(io::Error::other(format!("the offset is past its last line, {number}"))),
+            _ if page.is_empty() => Err(io::Error::other(format!(
+                "the offset is past its last line, {number}"
+            ))),
             _ => Ok((page, is_whole.then_some(END))),
         }
     }

@@ -21,13 +21,25 @@ impl<'a> Text<'a> {
         let (encoding, bom_length) = Encoding::for_bom(bytes).unwrap_or_else(|| (guess(bytes), 0));
         let (bom, rest) = bytes.split_at(bom_length);
         if encoding != UTF_8 {
-            let body = encoding.decode_without_bom_handling(rest).0.into_owned().into_bytes();
-            let text = Self { body: body.into(), bom, encoding };
+            let body = encoding
+                .decode_without_bom_handling(rest)
+                .0
+                .into_owned()
+                .into_bytes();
+            let text = Self {
+                body: body.into(),
+                bom,
+                encoding,
+            };
             if !is_binary(&text.body) && text.encode(&text.body).is_ok_and(|again| again == bytes) {
                 return Some(text);
             }
         }
-        (!is_binary(rest)).then(|| Self { body: rest.into(), bom, encoding: UTF_8 })
+        (!is_binary(rest)).then(|| Self {
+            body: rest.into(),
+            bom,
+            encoding: UTF_8,
+        })
     }
 
     /// `body` in this file's encoding, or why that cannot be.
@@ -59,14 +71,19 @@ fn is_binary(bytes: &[u8]) -> bool {
 }
 
 fn guess(bytes: &[u8]) -> &'static Encoding {
-    let Err(error) = str::from_utf8(bytes) else { return UTF_8 };
+    let Err(error) = str::from_utf8(bytes) else {
+        return UTF_8;
+    };
     if is_binary(bytes) {
         return UTF_8;
     }
     // Text in another encoding is valid UTF-8 only here and there, so anything more is UTF-8 with flaws.
     let characters = |valid: &[u8]| valid.iter().filter(|&&byte| byte >= 0xc0).count();
     let (sound, flaws) = bytes.utf8_chunks().fold((0, 0), |(sound, flaws), chunk| {
-        (sound + characters(chunk.valid().as_bytes()), flaws + usize::from(!chunk.invalid().is_empty()))
+        (
+            sound + characters(chunk.valid().as_bytes()),
+            flaws + usize::from(!chunk.invalid().is_empty()),
+        )
     });
     let (valid, rest) = bytes.split_at(error.valid_up_to());
     if sound >= flaws || characters(valid) >= 4 {

@@ -44,7 +44,9 @@ pub struct Stderr(Arc<Mutex<Capture>>);
 
 impl Stderr {
     pub fn new(workspace: &Arc<Workspace>) -> Self {
-        Self(Arc::new(Mutex::new(Capture::whole(workspace.clone()).sequel())))
+        Self(Arc::new(Mutex::new(
+            Capture::whole(workspace.clone()).sequel(),
+        )))
     }
 
     /// `problem`, with the server's last words if it had any.
@@ -76,25 +78,39 @@ impl Connection {
             (Some(command), None) => {
                 let spawn = spawn(command, config, workspace, permissions)?;
                 let workspace = workspace.clone();
-                let launcher = tokio::task::spawn_blocking(move || workspace.launcher(Permissions::Full)).await??;
-                let ((stdin, requests), (answers, stdout), (pipe, errors)) = (io::pipe()?, io::pipe()?, Pipe::new()?);
-                let process = launcher.spawn(&spawn, [stdin.as_fd(), stdout.as_fd(), errors.as_fd()]).await?;
+                let launcher =
+                    tokio::task::spawn_blocking(move || workspace.launcher(Permissions::Full))
+                        .await??;
+                let ((stdin, requests), (answers, stdout), (pipe, errors)) =
+                    (io::pipe()?, io::pipe()?, Pipe::new()?);
+                let process = launcher
+                    .spawn(&spawn, [stdin.as_fd(), stdout.as_fd(), errors.as_fd()])
+                    .await?;
                 drop((stdin, stdout, errors));
                 watcher.spawn(watch(process, pipe, stderr.clone()));
-                let (answers, requests) =
-                    (Receiver::from_owned_fd(answers.into())?, Sender::from_owned_fd(requests.into())?);
-                let service =
-                    greet(AsyncRwTransport::new_client(answers, requests).with_max_line_length(MAX_MESSAGE_BYTES))
-                        .await;
+                let (answers, requests) = (
+                    Receiver::from_owned_fd(answers.into())?,
+                    Sender::from_owned_fd(requests.into())?,
+                );
+                let service = greet(
+                    AsyncRwTransport::new_client(answers, requests)
+                        .with_max_line_length(MAX_MESSAGE_BYTES),
+                )
+                .await;
                 if service.is_err() {
                     let _ = tokio::time::timeout(LAST_WORDS, watcher.join_next()).await;
                 }
                 service
             }
             (None, Some(url)) => greet(http(url, config, workspace)?).await,
-            _ => Err(io::Error::other("its section in the config needs either command or url")),
+            _ => Err(io::Error::other(
+                "its section in the config needs either command or url",
+            )),
         };
-        Ok(Self { service: service?, watcher })
+        Ok(Self {
+            service: service?,
+            watcher,
+        })
     }
 
     pub async fn close(mut self) {
@@ -109,13 +125,17 @@ impl Connection {
 async fn greet<E: std::error::Error + Send + Sync + 'static, A>(
     transport: impl IntoTransport<RoleClient, E, A>,
 ) -> io::Result<Service> {
-    let client =
-        ClientConfig::new(ClientCapabilities::default(), Implementation::new("oda", env!("CARGO_PKG_VERSION")));
+    let client = ClientConfig::new(
+        ClientCapabilities::default(),
+        Implementation::new("oda", env!("CARGO_PKG_VERSION")),
+    );
     let lifecycle = ClientLifecycleMode::Auto {
         preferred_versions: vec![ProtocolVersion::LATEST],
         legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
     };
-    serve_client_with_lifecycle(client, transport, lifecycle).await.map_err(io::Error::other)
+    serve_client_with_lifecycle(client, transport, lifecycle)
+        .await
+        .map_err(io::Error::other)
 }
 
 fn http(
@@ -123,39 +143,68 @@ fn http(
     config: &McpConfig,
     workspace: &Workspace,
 ) -> io::Result<StreamableHttpClientTransport<reqwest::Client>> {
-    let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = Url::parse(url)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or_else(|| io::Error::other("its url must start with http:// or https://"))?;
     let mut headers = HashMap::new();
     for (name, value) in &config.headers {
-        let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value.trim()).ok());
-        headers.extend([header.ok_or_else(|| io::Error::other(format!("its header {name:?} is not valid")))?]);
+        let header = HeaderName::try_from(name)
+            .ok()
+            .zip(HeaderValue::try_from(value.trim()).ok());
+        headers
+            .extend([header
+                .ok_or_else(|| io::Error::other(format!("its header {name:?} is not valid")))?]);
     }
     let client = (workspace.options.http)(&url).map_err(io::Error::other)?;
-    let settings = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
-    let settings = settings.max_sse_event_size(MAX_MESSAGE_BYTES).max_json_response_size(MAX_MESSAGE_BYTES);
+    let settings =
+        StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
+    let settings = settings
+        .max_sse_event_size(MAX_MESSAGE_BYTES)
+        .max_json_response_size(MAX_MESSAGE_BYTES);
     Ok(StreamableHttpClientTransport::with_client(client, settings))
 }
 
 /// `npx` and `python -m` run what they find in the folder that they start in. So while commands are confined, a server
 /// starts in a folder that they cannot write, and words such as `.` and `./server.js` are made absolute.
-fn spawn(command: &str, config: &McpConfig, workspace: &Workspace, permissions: Permissions) -> io::Result<Spawn> {
+fn spawn(
+    command: &str,
+    config: &McpConfig,
+    workspace: &Workspace,
+    permissions: Permissions,
+) -> io::Result<Spawn> {
     let folder = real(&workspace.options.cwd);
-    let base = config.cwd.as_ref().map_or_else(|| folder.clone(), |cwd| configured(&folder, cwd));
+    let base = config
+        .cwd
+        .as_ref()
+        .map_or_else(|| folder.clone(), |cwd| configured(&folder, cwd));
     let mut cwd = base.clone();
     if config.cwd.is_none() && permissions != Permissions::Full {
         cwd = workspace.options.data_dir.join("mcp");
         DirBuilder::new().recursive(true).mode(0o700).create(&cwd)?;
     }
-    let absolute = |word: &str| configured(&base, word.as_ref()).components().collect::<std::path::PathBuf>();
+    let absolute = |word: &str| {
+        configured(&base, word.as_ref())
+            .components()
+            .collect::<std::path::PathBuf>()
+    };
     let argument = |word: &String| match word.split('/').next() {
         Some("." | ".." | "~") => absolute(word).to_string_lossy().into_owned(),
         _ => word.clone(),
     };
     Ok(Spawn {
-        program: if command.contains('/') { absolute(command).into() } else { command.into() },
+        program: if command.contains('/') {
+            absolute(command).into()
+        } else {
+            command.into()
+        },
         arguments: config.args.iter().map(argument).collect(),
         cwd: cwd.into(),
-        variables: config.env.iter().map(|(name, value)| (name.clone(), OsString::from(value))).collect(),
+        variables: config
+            .env
+            .iter()
+            .map(|(name, value)| (name.clone(), OsString::from(value)))
+            .collect(),
     })
 }
 
@@ -170,7 +219,12 @@ async fn watch(mut process: crate::os::Process, mut pipe: Pipe, Stderr(stderr): 
     process.end().await;
     let mut stderr = lock(&stderr);
     pipe.drain(|bytes| stderr.push(bytes));
-    stderr
-        .push(exit.map_or_else(|error| format!(" ({error})"), |exit| format!(" (exit code {})", exit.code)).as_bytes());
+    stderr.push(
+        exit.map_or_else(
+            |error| format!(" ({error})"),
+            |exit| format!(" (exit code {})", exit.code),
+        )
+        .as_bytes(),
+    );
     stderr.finish();
 }

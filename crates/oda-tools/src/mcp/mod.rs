@@ -64,9 +64,18 @@ impl Servers {
     pub fn new(workspace: &Arc<Workspace>) -> Self {
         let server = |(name, config): (&String, &McpConfig)| {
             let (name, config, workspace) = (name.clone(), config.clone(), workspace.clone());
-            Arc::new(Server { name, config, workspace, connection: None.into(), known: Mutex::default() })
+            Arc::new(Server {
+                name,
+                config,
+                workspace,
+                connection: None.into(),
+                known: Mutex::default(),
+            })
         };
-        Self { servers: workspace.options.mcp.iter().map(server).collect(), attempts: Mutex::default() }
+        Self {
+            servers: workspace.options.mcp.iter().map(server).collect(),
+            attempts: Mutex::default(),
+        }
     }
 
     /// Connects to all servers side by side. Returns their tools, and what is wrong.
@@ -102,7 +111,10 @@ impl Servers {
                 }
             }
             problems.extend(
-                known.failure.iter().map(|cause| format!("The MCP server \"{name}\" is not available: {cause}")),
+                known
+                    .failure
+                    .iter()
+                    .map(|cause| format!("The MCP server \"{name}\" is not available: {cause}")),
             );
             if known.left_out > 0 {
                 let count = known.left_out;
@@ -114,14 +126,28 @@ impl Servers {
     }
 
     /// None if no server has a tool of that name.
-    pub fn plan(&self, name: &str, arguments: &str, access: &Access) -> Option<Result<McpCall, Halt>> {
+    pub fn plan(
+        &self,
+        name: &str,
+        arguments: &str,
+        access: &Access,
+    ) -> Option<Result<McpCall, Halt>> {
         let (server, (spec, tool)) = self.servers.iter().find_map(|server| {
-            Some((server.clone(), lock(&server.known).tools.iter().find(|(spec, _)| spec.name == name)?.clone()))
+            Some((
+                server.clone(),
+                lock(&server.known)
+                    .tools
+                    .iter()
+                    .find(|(spec, _)| spec.name == name)?
+                    .clone(),
+            ))
         })?;
         let plan = || {
             let arguments: JsonObject = parse_arguments(arguments)?;
             let reason = match access.permissions {
-                Permissions::Workspace if !server.config.trusted => Some("MCP tools run outside the sandbox."),
+                Permissions::Workspace if !server.config.trusted => {
+                    Some("MCP tools run outside the sandbox.")
+                }
                 Permissions::ReadOnly if !spec.read_only => {
                     Some("This chat is read-only, and MCP tools run outside the sandbox.")
                 }
@@ -135,7 +161,11 @@ impl Servers {
                     scope: format!("calling the MCP tool {name}"),
                 })?;
             }
-            Ok(McpCall { server, tool, arguments })
+            Ok(McpCall {
+                server,
+                tool,
+                arguments,
+            })
         };
         Some(plan())
     }
@@ -144,7 +174,12 @@ impl Servers {
         let mut tasks = std::mem::take(&mut *lock(&self.attempts));
         tasks.shutdown().await;
         for server in &self.servers {
-            if let Some(connection) = server.connection.try_lock().ok().and_then(|mut connection| connection.take()) {
+            if let Some(connection) = server
+                .connection
+                .try_lock()
+                .ok()
+                .and_then(|mut connection| connection.take())
+            {
                 tasks.spawn(connection.close());
             }
         }
@@ -163,29 +198,57 @@ impl Server {
         if let Some(connection) = slot {
             return Ok(connection.service.peer().clone());
         }
-        let (stderr, seconds) = (Stderr::new(&self.workspace), self.config.startup_timeout.unwrap_or(STARTUP_SECONDS));
+        let (stderr, seconds) = (
+            Stderr::new(&self.workspace),
+            self.config.startup_timeout.unwrap_or(STARTUP_SECONDS),
+        );
         let open = async {
-            let connection = Connection::open(&self.config, &self.workspace, permissions, &stderr).await?;
-            let has_tools = connection.service.peer_info().is_none_or(|info| info.capabilities.tools.is_some());
-            let tools = if has_tools { connection.service.list_all_tools().await } else { Ok(Vec::new()) };
+            let connection =
+                Connection::open(&self.config, &self.workspace, permissions, &stderr).await?;
+            let has_tools = connection
+                .service
+                .peer_info()
+                .is_none_or(|info| info.capabilities.tools.is_some());
+            let tools = if has_tools {
+                connection.service.list_all_tools().await
+            } else {
+                Ok(Vec::new())
+            };
             Ok::<_, std::io::Error>((connection, tools.map_err(std::io::Error::other)?))
         };
         let opened = match timeout(Duration::from_secs(seconds.into()), open).await {
             Ok(opened) => opened.map_err(|error| self.describe(error)),
-            Err(_) => Err(format!("it did not answer within {seconds} s (startup_timeout)")),
+            Err(_) => Err(format!(
+                "it did not answer within {seconds} s (startup_timeout)"
+            )),
         };
         let mut known = lock(&self.known);
-        let (connection, mut tools) = opened.map_err(|cause| known.failure.insert(stderr.explain(cause)).clone())?;
+        let (connection, mut tools) =
+            opened.map_err(|cause| known.failure.insert(stderr.explain(cause)).clone())?;
         tools.sort_by(|one, other| one.name.cmp(&other.name));
-        let usable: Vec<_> = tools.iter().filter_map(|tool| self.spec(tool)).take(MAX_TOOLS).collect();
-        *known = Known { left_out: tools.len() - usable.len(), tools: usable, failure: None, stderr: Some(stderr) };
+        let usable: Vec<_> = tools
+            .iter()
+            .filter_map(|tool| self.spec(tool))
+            .take(MAX_TOOLS)
+            .collect();
+        *known = Known {
+            left_out: tools.len() - usable.len(),
+            tools: usable,
+            failure: None,
+            stderr: Some(stderr),
+        };
         Ok(slot.insert(connection).service.peer().clone())
     }
 
     /// An error on one line, without the path and the query of the URL, either of which may hold a token.
     fn describe(&self, error: impl std::fmt::Display) -> String {
         let mut text = self.workspace.secrets.text(error.to_string());
-        if let Some(url) = self.config.url.as_deref().and_then(|url| Url::parse(url).ok()) {
+        if let Some(url) = self
+            .config
+            .url
+            .as_deref()
+            .and_then(|url| Url::parse(url).ok())
+        {
             let origin = url.origin().ascii_serialization();
             text = text.replace(&format!("{origin}{}", url.path()), &format!("{origin}/…"));
             if let Some(query) = url.query().filter(|query| !query.is_empty()) {
@@ -197,30 +260,57 @@ impl Server {
 
     fn spec(&self, tool: &Tool) -> Option<(ToolSpec, String)> {
         let full = format!("{}__{}", self.name, tool.name);
-        let mut name = full.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-', "_");
+        let mut name = full.replace(
+            |c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-',
+            "_",
+        );
         // Gemini refuses a name that starts with a digit or a dash.
         if !name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
             name.insert(0, '_');
         }
         if name != full || name.len() > 64 {
-            name = format!("{}_{}", &name[..name.len().min(55)], &blake3::hash(full.as_bytes()).to_hex()[..8]);
+            name = format!(
+                "{}_{}",
+                &name[..name.len().min(55)],
+                &blake3::hash(full.as_bytes()).to_hex()[..8]
+            );
         }
         let parameters = schema::plain(&tool.input_schema)?;
-        let description = self.workspace.secrets.text(tool.description.as_deref().unwrap_or(&tool.name));
+        let description = self
+            .workspace
+            .secrets
+            .text(tool.description.as_deref().unwrap_or(&tool.name));
         let description = shorten(&description, MAX_DESCRIPTION_BYTES).into_owned();
         // A server's word that a tool only reads is worth as much as the server.
-        let read_only =
-            self.config.trusted && tool.annotations.as_ref().is_some_and(|it| it.read_only_hint == Some(true));
-        Some((ToolSpec { name, description, parameters, read_only }, tool.name.to_string()))
+        let read_only = self.config.trusted
+            && tool
+                .annotations
+                .as_ref()
+                .is_some_and(|it| it.read_only_hint == Some(true));
+        Some((
+            ToolSpec {
+                name,
+                description,
+                parameters,
+                read_only,
+            },
+            tool.name.to_string(),
+        ))
     }
 }
 
 impl McpCall {
     pub async fn run(self, permissions: Permissions, cancel: &CancellationToken) -> ToolResult {
-        let Self { server, tool, arguments } = self;
+        let Self {
+            server,
+            tool,
+            arguments,
+        } = self;
         let seconds = server.config.timeout.unwrap_or(CALL_SECONDS);
         let call = async {
-            let peer = server.connect(&mut *server.connection.lock().await, permissions).await;
+            let peer = server
+                .connect(&mut *server.connection.lock().await, permissions)
+                .await;
             let peer = peer.map_err(|cause| format!("is not available: {cause}"))?;
             // Dropping this call tells the server to cancel it.
             let call = peer.call_tool(CallToolRequestParams::new(tool).with_arguments(arguments));
@@ -230,17 +320,26 @@ impl McpCall {
                     Err(format!("answered: {}", server.describe(error.message)))
                 }
                 Ok(Err(error)) => {
-                    let problem =
-                        format!("failed during the call, which may have had effects: {}", server.describe(error));
-                    Err(lock(&server.known).stderr.as_ref().map_or(problem.clone(), |stderr| stderr.explain(problem)))
+                    let problem = format!(
+                        "failed during the call, which may have had effects: {}",
+                        server.describe(error)
+                    );
+                    Err(lock(&server.known)
+                        .stderr
+                        .as_ref()
+                        .map_or(problem.clone(), |stderr| stderr.explain(problem)))
                 }
-                Err(_) => Err(format!("did not answer within {seconds} s. The call may have had effects.")),
+                Err(_) => Err(format!(
+                    "did not answer within {seconds} s. The call may have had effects."
+                )),
             }
         };
         match cancel.run_until_cancelled(call).await {
             None => ToolResult::aborted(),
             Some(Ok(result)) => result::convert(result, &server.workspace).await,
-            Some(Err(problem)) => ToolResult::error(format!("the MCP server \"{}\" {problem}", server.name)),
+            Some(Err(problem)) => {
+                ToolResult::error(format!("the MCP server \"{}\" {problem}", server.name))
+            }
         }
     }
 }

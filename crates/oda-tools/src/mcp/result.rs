@@ -21,14 +21,23 @@ pub async fn convert(answer: CallToolResult, workspace: &Arc<Workspace>) -> Tool
             ContentBlock::Text(text) => parts.push(text.text),
             ContentBlock::Image(image) if images.len() < MAX_IMAGES => {
                 let workspace = workspace.clone();
-                let store = move || store_image(&STANDARD.decode(image.data).ok()?, &workspace).ok()?;
+                let store =
+                    move || store_image(&STANDARD.decode(image.data).ok()?, &workspace).ok()?;
                 let stored = tokio::task::spawn_blocking(store).await.ok().flatten();
-                parts
-                    .push(if stored.is_some() { "[An image]" } else { "[An image that could not be used]" }.to_owned());
+                parts.push(
+                    if stored.is_some() {
+                        "[An image]"
+                    } else {
+                        "[An image that could not be used]"
+                    }
+                    .to_owned(),
+                );
                 images.extend(stored);
             }
             ContentBlock::Resource(embedded) => parts.push(match embedded.resource {
-                ResourceContents::TextResourceContents { uri, text, .. } => format!("[{uri}]\n{text}"),
+                ResourceContents::TextResourceContents { uri, text, .. } => {
+                    format!("[{uri}]\n{text}")
+                }
                 _ => "[A binary resource, left out]".to_owned(),
             }),
             ContentBlock::ResourceLink(link) => parts.push(format!("[A link to {}]", link.uri)),
@@ -41,7 +50,9 @@ pub async fn convert(answer: CallToolResult, workspace: &Arc<Workspace>) -> Tool
     let mut capture = Capture::whole(workspace.clone());
     capture.push(parts.join("\n").as_bytes());
     capture.finish();
-    let text = Some(capture.into_text().await).filter(|text| !is_blank(text)).unwrap_or_else(|| "(no output)".into());
+    let text = Some(capture.into_text().await)
+        .filter(|text| !is_blank(text))
+        .unwrap_or_else(|| "(no output)".into());
     let result = match answer.is_error {
         Some(true) if text.starts_with("Error") => ToolResult::new(CallStatus::Error, text),
         Some(true) => ToolResult::error(text),

@@ -14,7 +14,10 @@ const REFUSED_AT_ROOT: [&str; 7] = ["$schema", "$ref", "allOf", "anyOf", "oneOf"
 pub fn plain(schema: &JsonObject) -> Option<Value> {
     let fitting = |schema: Value| (schema.to_string().len() <= MAX_BYTES).then_some(schema);
     let (root, mut branches_left) = (fitting(schema.clone().into())?, MAX_BRANCHES);
-    let Fields { properties, required } = Fields::of(&root, &root, &mut branches_left);
+    let Fields {
+        properties,
+        required,
+    } = Fields::of(&root, &root, &mut branches_left);
     let mut schema = schema.clone();
     schema.retain(|key, _| !REFUSED_AT_ROOT.contains(&key.as_str()));
     schema.insert("type".to_owned(), "object".into());
@@ -37,16 +40,28 @@ fn list(value: &Value) -> &[Value] {
 
 impl Fields {
     fn of(schema: &Value, root: &Value, branches_left: &mut usize) -> Self {
-        let Some(left) = branches_left.checked_sub(1) else { return Self::default() };
+        let Some(left) = branches_left.checked_sub(1) else {
+            return Self::default();
+        };
         *branches_left = left;
-        let properties = schema["properties"].as_object().cloned().unwrap_or_default();
-        let mut fields = Self { properties, required: list(&schema["required"]).to_vec() };
-        let target = schema["$ref"].as_str().and_then(|path| root.pointer(path.strip_prefix('#')?));
+        let properties = schema["properties"]
+            .as_object()
+            .cloned()
+            .unwrap_or_default();
+        let mut fields = Self {
+            properties,
+            required: list(&schema["required"]).to_vec(),
+        };
+        let target = schema["$ref"]
+            .as_str()
+            .and_then(|path| root.pointer(path.strip_prefix('#')?));
         for part in list(&schema["allOf"]).iter().chain(target) {
             fields = fields.and(Self::of(part, root, branches_left));
         }
         for key in ["anyOf", "oneOf"] {
-            let choices = list(&schema[key]).iter().map(|branch| Self::of(branch, root, branches_left));
+            let choices = list(&schema[key])
+                .iter()
+                .map(|branch| Self::of(branch, root, branches_left));
             fields = fields.and(choices.reduce(Self::or).unwrap_or_default());
         }
         fields
@@ -63,7 +78,10 @@ impl Fields {
 
     fn or(mut self, other: Self) -> Self {
         for (name, schema) in other.properties {
-            let known = self.properties.entry(name).or_insert_with(|| schema.clone());
+            let known = self
+                .properties
+                .entry(name)
+                .or_insert_with(|| schema.clone());
             if *known != schema {
                 match known.get_mut("anyOf").and_then(Value::as_array_mut) {
                     Some(choices) if choices.contains(&schema) => {}
@@ -95,6 +113,9 @@ mod tests {
             json!({"$defs": definitions, "type": "object", "properties": properties, "required": ["id", "kind"]})
         );
         let circle = json!({"anyOf": [{"$ref": "#"}, {"$ref": "#"}, 7]});
-        assert_eq!(plain(circle.as_object().unwrap()).unwrap(), json!({"type": "object", "properties": {}}));
+        assert_eq!(
+            plain(circle.as_object().unwrap()).unwrap(),
+            json!({"type": "object", "properties": {}})
+        );
     }
 }

@@ -10,7 +10,9 @@ use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use rustix::fs::{AtFlags, FileType, Mode, OFlags, fsync, mkdirat, open, openat, renameat, statat, unlinkat};
+use rustix::fs::{
+    AtFlags, FileType, Mode, OFlags, fsync, mkdirat, open, openat, renameat, statat, unlinkat,
+};
 use rustix::io::Errno;
 
 use super::platform::TRAVERSE;
@@ -22,7 +24,10 @@ pub struct Folder(OwnedFd);
 impl Folder {
     /// Opens the folder that holds `path`, and returns the name in it. With `create`, missing folders are made.
     pub fn holding(path: &Path, create: bool) -> io::Result<(Self, &OsStr)> {
-        let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::IsADirectory)?;
+        let (parent, name) = path
+            .parent()
+            .zip(path.file_name())
+            .ok_or(io::ErrorKind::IsADirectory)?;
         let flags = TRAVERSE | OFlags::DIRECTORY | NO_LINK;
         let mut folder = Self(open("/", flags, Mode::empty())?);
         for step in parent.iter().skip(1) {
@@ -40,7 +45,11 @@ impl Folder {
 
     /// Opens a regular file for reading. Anything else is refused unopened, as opening a pipe or device has effects.
     pub fn file(&self, name: &OsStr) -> io::Result<File> {
-        let refuse = |what: &str| Err(io::Error::other(format!("it is {what}, not a regular file")));
+        let refuse = |what: &str| {
+            Err(io::Error::other(format!(
+                "it is {what}, not a regular file"
+            )))
+        };
         match FileType::from_raw_mode(statat(&self.0, name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode) {
             FileType::RegularFile => {}
             FileType::Directory => return Err(io::ErrorKind::IsADirectory.into()),
@@ -51,7 +60,11 @@ impl Folder {
         }
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | NO_LINK;
         let file = File::from(openat(&self.0, name, flags, Mode::empty())?);
-        if file.metadata()?.is_file() { Ok(file) } else { refuse("something else") }
+        if file.metadata()?.is_file() {
+            Ok(file)
+        } else {
+            refuse("something else")
+        }
     }
 
     /// Replaces `name` whole and durably, with the owner and mode of `old`. `check` runs last before the switch.
@@ -67,8 +80,8 @@ impl Folder {
             file.write_all(content)?;
             if let Some(old) = old {
                 // Only root may give a file away, and only a member may set its group.
-                let _ =
-                    fchown(&file, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(&file, None, Some(old.gid())));
+                let _ = fchown(&file, Some(old.uid()), Some(old.gid()))
+                    .or_else(|_| fchown(&file, None, Some(old.gid())));
                 file.set_permissions(old.permissions())?;
             }
             file.sync_all()?;
@@ -76,7 +89,11 @@ impl Folder {
             Ok(renameat(&self.0, &temporary, &self.0, name)?)
         };
         write().inspect_err(|_: &io::Error| drop(self.remove(temporary.as_ref())))?;
-        self.sync().map_err(|error| io::Error::other(format!("it was replaced, but not synced to the disk: {error}")))
+        self.sync().map_err(|error| {
+            io::Error::other(format!(
+                "it was replaced, but not synced to the disk: {error}"
+            ))
+        })
     }
 
     pub fn remove(&self, name: &OsStr) -> io::Result<()> {
@@ -87,7 +104,11 @@ impl Folder {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | NO_LINK;
         loop {
-            let name = format!(".oda-{}-{}.tmp", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
+            let name = format!(
+                ".oda-{}-{}.tmp",
+                std::process::id(),
+                COUNT.fetch_add(1, Ordering::Relaxed)
+            );
             match openat(&self.0, &name, flags, Mode::from_raw_mode(mode)) {
                 Err(Errno::EXIST) => {}
                 opened => return Ok((name, opened?.into())),
@@ -96,6 +117,11 @@ impl Folder {
     }
 
     fn sync(&self) -> io::Result<()> {
-        Ok(fsync(openat(&self.0, ".", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?)?)
+        Ok(fsync(openat(
+            &self.0,
+            ".",
+            OFlags::RDONLY | OFlags::CLOEXEC,
+            Mode::empty(),
+        )?)?)
     }
 }

@@ -47,7 +47,14 @@ fn reset_signals() {
     // SAFETY: these calls install no handler, and the set is initialised before it is read.
     unsafe {
         for signal in 1..32 {
-            libc::signal(signal, if signal == libc::SIGPIPE { libc::SIG_IGN } else { libc::SIG_DFL });
+            libc::signal(
+                signal,
+                if signal == libc::SIGPIPE {
+                    libc::SIG_IGN
+                } else {
+                    libc::SIG_DFL
+                },
+            );
         }
         let mut none = std::mem::zeroed();
         libc::sigemptyset(&raw mut none);
@@ -75,8 +82,12 @@ fn serve(control: &UnixStream, children: &Children) {
         runners.retain(|(runner, _)| sound.contains(runner));
 
         if children.wait(Some(control), None) {
-            let Ok((_, mut sockets)) = wire::receive_start(control, &mut [0]) else { return };
-            let Some(socket) = sockets.pop().map(UnixStream::from) else { continue };
+            let Ok((_, mut sockets)) = wire::receive_start(control, &mut [0]) else {
+                return;
+            };
+            let Some(socket) = sockets.pop().map(UnixStream::from) else {
+                continue;
+            };
             match fork() {
                 Ok(Some(runner)) => runners.push((runner, socket)),
                 Ok(None) => {
@@ -86,7 +97,10 @@ fn serve(control: &UnixStream, children: &Children) {
                     let _ = runner::serve(&socket);
                     exit(true)
                 }
-                Err(error) => drop(wire::send(&socket, &wire::Report::Failed(error.to_string()))),
+                Err(error) => drop(wire::send(
+                    &socket,
+                    &wire::Report::Failed(error.to_string()),
+                )),
             }
         }
     }

@@ -14,7 +14,9 @@ use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Interest, Lines};
 
 use super::platform;
-use super::wire::{self, Guards, KEEPER_NAME, KEEPER_VARIABLE, Outcome, Report, Sandbox, Setup, Spawn};
+use super::wire::{
+    self, Guards, KEEPER_NAME, KEEPER_VARIABLE, Outcome, Report, Sandbox, Setup, Spawn,
+};
 use crate::lock;
 
 /// A keeper answers within milliseconds, unless the system is in trouble.
@@ -32,19 +34,42 @@ pub struct Launcher {
 
 impl Launcher {
     /// Blocks for a few milliseconds. The keeper and its programs get Oda's environment without `withheld`.
-    pub fn start(scratch: &Path, sandbox: Option<Sandbox>, withheld: &[OsString]) -> io::Result<Self> {
-        let ((control, their_control), (guards, their_guards)) = (UnixStream::pair()?, UnixStream::pair()?);
+    pub fn start(
+        scratch: &Path,
+        sandbox: Option<Sandbox>,
+        withheld: &[OsString],
+    ) -> io::Result<Self> {
+        let ((control, their_control), (guards, their_guards)) =
+            (UnixStream::pair()?, UnixStream::pair()?);
         control.set_read_timeout(Some(PATIENCE))?;
         guards.set_read_timeout(Some(PATIENCE))?;
         let mut command = Command::new(platform::own_program()?);
         for name in withheld {
             command.env_remove(name);
         }
-        command.arg0(KEEPER_NAME).env(KEEPER_VARIABLE, "1").current_dir("/").stderr(Stdio::null());
-        let keeper = command.stdin(OwnedFd::from(their_control)).stdout(OwnedFd::from(their_guards)).spawn()?;
+        command
+            .arg0(KEEPER_NAME)
+            .env(KEEPER_VARIABLE, "1")
+            .current_dir("/")
+            .stderr(Stdio::null());
+        let keeper = command
+            .stdin(OwnedFd::from(their_control))
+            .stdout(OwnedFd::from(their_guards))
+            .spawn()?;
         drop(command);
-        let launcher = Self { control, guards: guards.into(), keeper: Some(keeper).into(), idle: None.into() };
-        ask(&launcher.control, &Setup { scratch: scratch.into(), sandbox })?;
+        let launcher = Self {
+            control,
+            guards: guards.into(),
+            keeper: Some(keeper).into(),
+            idle: None.into(),
+        };
+        ask(
+            &launcher.control,
+            &Setup {
+                scratch: scratch.into(),
+                sandbox,
+            },
+        )?;
         Ok(launcher)
     }
 
@@ -60,25 +85,38 @@ impl Launcher {
     }
 
     pub fn is_alive(&self) -> bool {
-        lock(&self.keeper).as_mut().is_some_and(|keeper| matches!(keeper.try_wait(), Ok(None)))
+        lock(&self.keeper)
+            .as_mut()
+            .is_some_and(|keeper| matches!(keeper.try_wait(), Ok(None)))
     }
 
-    pub async fn spawn(self: &Arc<Self>, spawn: &Spawn, streams: [BorrowedFd<'_>; 3]) -> io::Result<Process> {
+    pub async fn spawn(
+        self: &Arc<Self>,
+        spawn: &Spawn,
+        streams: [BorrowedFd<'_>; 3],
+    ) -> io::Result<Process> {
         let request = wire::encode(spawn)?;
         let idle = lock(&self.idle).take();
         // An idle runner may have been killed by a command.
         if let Some(mut runner) = idle
             && deliver(&mut runner, &request, &streams).await.is_ok()
         {
-            return Ok(Process { launcher: self.clone(), runner: Some(runner) });
+            return Ok(Process {
+                launcher: self.clone(),
+                runner: Some(runner),
+            });
         }
         let (ours, theirs) = UnixStream::pair()?;
         wire::send_start(&self.control, &[0], &[theirs.as_fd()])?;
         drop(theirs);
         ours.set_nonblocking(true)?;
-        let mut runner = BufReader::with_capacity(256, tokio::net::UnixStream::from_std(ours)?).lines();
+        let mut runner =
+            BufReader::with_capacity(256, tokio::net::UnixStream::from_std(ours)?).lines();
         deliver(&mut runner, &request, &streams).await?;
-        Ok(Process { launcher: self.clone(), runner: Some(runner) })
+        Ok(Process {
+            launcher: self.clone(),
+            runner: Some(runner),
+        })
     }
 
     /// Has the keeper end all programs, without waiting for it.
@@ -105,12 +143,22 @@ impl Drop for Launcher {
 
 fn ask(socket: &UnixStream, message: &impl serde::Serialize) -> io::Result<()> {
     wire::send(socket, message)?;
-    wire::receive::<Outcome>(socket)?.0.map_err(io::Error::other)
+    wire::receive::<Outcome>(socket)?
+        .0
+        .map_err(io::Error::other)
 }
 
-async fn deliver(runner: &mut Runner, request: &[u8], streams: &[BorrowedFd<'_>]) -> io::Result<()> {
+async fn deliver(
+    runner: &mut Runner,
+    request: &[u8],
+    streams: &[BorrowedFd<'_>],
+) -> io::Result<()> {
     let socket = runner.get_mut().get_mut();
-    let sent = socket.async_io(Interest::WRITABLE, || wire::send_start(&*socket, request, streams)).await?;
+    let sent = socket
+        .async_io(Interest::WRITABLE, || {
+            wire::send_start(&*socket, request, streams)
+        })
+        .await?;
     socket.write_all(&request[sent..]).await
 }
 
@@ -133,8 +181,12 @@ impl Process {
     pub async fn exit(&mut self) -> io::Result<Exit> {
         match self.report().await {
             Some(Report::Exited { code, alone }) => Ok(Exit { code, alone }),
-            Some(Report::Failed(cause)) => Err(io::Error::other(format!("it could not be started: {cause}"))),
-            _ => Err(io::Error::other("the process that watched over it was killed, so it was ended")),
+            Some(Report::Failed(cause)) => Err(io::Error::other(format!(
+                "it could not be started: {cause}"
+            ))),
+            _ => Err(io::Error::other(
+                "the process that watched over it was killed, so it was ended",
+            )),
         }
     }
 

@@ -26,14 +26,17 @@ pub fn serve(socket: &UnixStream) -> io::Result<()> {
     loop {
         let (spawn, streams) = wire::receive(socket)?;
         match start(spawn, streams) {
-            Ok(program) => watch(socket, &children, program).inspect_err(|_| end(&children, program))?,
+            Ok(program) => {
+                watch(socket, &children, program).inspect_err(|_| end(&children, program))?
+            }
             Err(error) => wire::send(socket, &Report::Failed(error.to_string()))?,
         }
     }
 }
 
 fn start(spawn: Spawn, streams: Vec<OwnedFd>) -> io::Result<Pid> {
-    let [stdin, stdout, stderr] = <[OwnedFd; 3]>::try_from(streams).map_err(|_| io::ErrorKind::InvalidInput)?;
+    let [stdin, stdout, stderr] =
+        <[OwnedFd; 3]>::try_from(streams).map_err(|_| io::ErrorKind::InvalidInput)?;
     let child = Command::new(spawn.program)
         .args(spawn.arguments)
         .current_dir(spawn.cwd)
@@ -52,7 +55,9 @@ fn watch(socket: &UnixStream, children: &Children, program: Pid) -> io::Result<(
     let mut unreported: Option<(i32, Instant)> = None;
     loop {
         let alone = !children.reap(|child, status| {
-            let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+            let code = status
+                .exit_status()
+                .or(status.terminating_signal().map(|signal| 128 + signal));
             if let Some(code) = code.filter(|_| child == program) {
                 unreported = Some((code, Instant::now() + LINGER));
             }

@@ -9,7 +9,9 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, getpid, kill_process, kill_process_group, wait};
+use rustix::process::{
+    Pid, Signal, WaitOptions, WaitStatus, getpid, kill_process, kill_process_group, wait,
+};
 
 use super::platform;
 
@@ -49,9 +51,13 @@ impl Children {
 
     /// Waits for news of a child, for `socket` or for the deadline. True if `socket` can be read or is closed.
     pub fn wait(&self, socket: Option<&UnixStream>, deadline: Option<Instant>) -> bool {
-        let mut watched = [&self.bell, socket.unwrap_or(&self.bell)].map(|socket| PollFd::new(socket, PollFlags::IN));
-        let left = deadline.and_then(|at| Timespec::try_from(at.saturating_duration_since(Instant::now())).ok());
-        let ready = poll(&mut watched, left.as_ref()).is_ok() && socket.is_some() && !watched[1].revents().is_empty();
+        let mut watched = [&self.bell, socket.unwrap_or(&self.bell)]
+            .map(|socket| PollFd::new(socket, PollFlags::IN));
+        let left = deadline
+            .and_then(|at| Timespec::try_from(at.saturating_duration_since(Instant::now())).ok());
+        let ready = poll(&mut watched, left.as_ref()).is_ok()
+            && socket.is_some()
+            && !watched[1].revents().is_empty();
         let _ = (&self.bell).read(&mut [0; 256]);
         ready
     }
@@ -94,7 +100,10 @@ impl Children {
 
 fn descendants(spared: &[Pid]) -> Vec<Listed> {
     let mut by_parent: HashMap<Pid, Vec<Listed>> = HashMap::new();
-    for process in platform::processes().into_iter().filter(|process| !spared.contains(&process.id)) {
+    for process in platform::processes()
+        .into_iter()
+        .filter(|process| !spared.contains(&process.id))
+    {
         by_parent.entry(process.parent).or_default().push(process);
     }
     let mut found = by_parent.remove(&getpid()).unwrap_or_default();

@@ -8,7 +8,8 @@ use std::os::unix::net::UnixStream;
 
 use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, recvmsg, sendmsg,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, recvmsg, sendmsg,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -81,13 +82,19 @@ pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
 }
 
 /// Sends the start of `bytes` with at most three descriptors, and returns how many bytes went.
-pub fn send_start(socket: impl AsFd, bytes: &[u8], descriptors: &[BorrowedFd<'_>]) -> io::Result<usize> {
+pub fn send_start(
+    socket: impl AsFd,
+    bytes: &[u8],
+    descriptors: &[BorrowedFd<'_>],
+) -> io::Result<usize> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
     let mut attached = SendAncillaryBuffer::new(&mut space);
     if !descriptors.is_empty() {
         attached.push(SendAncillaryMessage::ScmRights(descriptors));
     }
-    Ok(retry_on_intr(|| sendmsg(&socket, &[IoSlice::new(bytes)], &mut attached, SEND_FLAGS))?)
+    Ok(retry_on_intr(|| {
+        sendmsg(&socket, &[IoSlice::new(bytes)], &mut attached, SEND_FLAGS)
+    })?)
 }
 
 pub fn send(mut socket: &UnixStream, message: &impl Serialize) -> io::Result<()> {
@@ -98,7 +105,14 @@ pub fn send(mut socket: &UnixStream, message: &impl Serialize) -> io::Result<()>
 pub fn receive_start(socket: &UnixStream, buffer: &mut [u8]) -> io::Result<(usize, Vec<OwnedFd>)> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
     let mut attached = RecvAncillaryBuffer::new(&mut space);
-    let got = retry_on_intr(|| recvmsg(socket, &mut [IoSliceMut::new(buffer)], &mut attached, RecvFlags::empty()))?;
+    let got = retry_on_intr(|| {
+        recvmsg(
+            socket,
+            &mut [IoSliceMut::new(buffer)],
+            &mut attached,
+            RecvFlags::empty(),
+        )
+    })?;
     if got.bytes == 0 {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
@@ -109,7 +123,9 @@ pub fn receive_start(socket: &UnixStream, buffer: &mut [u8]) -> io::Result<(usiz
         }
     }
     // The receivers of descriptors have one thread, so nothing can be spawned before this.
-    descriptors.iter().try_for_each(|descriptor| fcntl_setfd(descriptor, FdFlags::CLOEXEC))?;
+    descriptors
+        .iter()
+        .try_for_each(|descriptor| fcntl_setfd(descriptor, FdFlags::CLOEXEC))?;
     Ok((got.bytes, descriptors))
 }
 

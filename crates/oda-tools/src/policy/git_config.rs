@@ -16,7 +16,9 @@ pub fn values(config: &str, sections: &[&str], key: &str) -> Vec<String> {
         rest.next();
         if next == '[' {
             let section = name(&mut rest);
-            is_wanted = sections.iter().any(|wanted| section.eq_ignore_ascii_case(wanted));
+            is_wanted = sections
+                .iter()
+                .any(|wanted| section.eq_ignore_ascii_case(wanted));
             text_until(&mut rest, ']');
         } else if matches!(next, '#' | ';') {
             rest.find(|&c| c == '\n');
@@ -38,7 +40,10 @@ fn value(rest: &mut Peekable<Chars<'_>>) -> String {
 /// Reads to an unquoted `end` or the line's end, and drops quotes, escapes, a comment and the spaces around it.
 fn text_until(rest: &mut Peekable<Chars<'_>>, end: char) -> String {
     let (mut text, mut length, mut is_quoted) = (String::new(), 0, false);
-    while let Some(next) = rest.next().filter(|&c| c != '\n' && (is_quoted || c != end)) {
+    while let Some(next) = rest
+        .next()
+        .filter(|&c| c != '\n' && (is_quoted || c != end))
+    {
         match next {
             '#' | ';' if !is_quoted => {
                 rest.find(|&c| c == '\n');
@@ -77,9 +82,13 @@ mod tests {
         ] {
             std::fs::write(folder.path().join("config"), config).unwrap();
             let mut git = std::process::Command::new("git");
-            git.args(["config", "--file", "config", "--get-all", "core.hooksPath"]).current_dir(folder.path());
+            git.args(["config", "--file", "config", "--get-all", "core.hooksPath"])
+                .current_dir(folder.path());
             let expected = String::from_utf8(git.output().unwrap().stdout).unwrap();
-            assert_eq!(super::values(config, &["core"], "hooksPath").join("\n") + "\n", expected);
+            assert_eq!(
+                super::values(config, &["core"], "hooksPath").join("\n") + "\n",
+                expected
+            );
         }
     }
 }

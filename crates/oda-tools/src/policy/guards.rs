@@ -23,10 +23,13 @@ pub struct Guarded {
 impl Guarded {
     pub fn find(places: &Places, options: &Options) -> Self {
         let mut levers = Levers::default();
-        roots_near(&places.cwd).iter().for_each(|root| levers.add_repository(root));
+        roots_near(&places.cwd)
+            .iter()
+            .for_each(|root| levers.add_repository(root));
         let home = env::home_dir();
         if let Some(home) = &home {
-            let settings = env::var_os("XDG_CONFIG_HOME").map_or_else(|| home.join(".config"), PathBuf::from);
+            let settings =
+                env::var_os("XDG_CONFIG_HOME").map_or_else(|| home.join(".config"), PathBuf::from);
             levers.add_config(settings.join("git/config"), &places.cwd);
             levers.add_config(home.join(".gitconfig"), &places.cwd);
         }
@@ -39,29 +42,62 @@ impl Guarded {
                 }
             }
         }
-        let entries = |folder: &PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().take(1000);
-        let hooks = levers.hook_folders.iter().flat_map(entries).map(|entry| entry.path());
+        let entries = |folder: &PathBuf| {
+            fs::read_dir(folder)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .take(1000)
+        };
+        let hooks = levers
+            .hook_folders
+            .iter()
+            .flat_map(entries)
+            .map(|entry| entry.path());
         let writable_home = home.filter(|home| is_in(&places.writable, &real(home)));
         let dotfiles = writable_home.iter().flat_map(entries).filter(|entry| {
             let name = entry.file_name();
             name.as_encoded_bytes().starts_with(b".") && name != ".git" && name != ".cache"
         });
         let liftable = programs(places, options).chain(dotfiles.map(|entry| entry.path()));
-        let liftable = liftable.filter(|path| !places.granted.iter().any(|place| place.starts_with(real(path))));
+        let liftable = liftable.filter(|path| {
+            !places
+                .granted
+                .iter()
+                .any(|place| place.starts_with(real(path)))
+        });
         let personal = ["AGENTS.md", "skills"].map(|name| options.config_dir.join(name));
         let own = env::current_exe().into_iter().chain(personal);
-        for path in hooks.filter(|hook| hook.is_symlink()).chain(liftable).chain(own).filter(|path| path.exists()) {
+        for path in hooks
+            .filter(|hook| hook.is_symlink())
+            .chain(liftable)
+            .chain(own)
+            .filter(|path| path.exists())
+        {
             guarded.protect(places, &path);
         }
-        let own_folders = [&options.data_dir, &options.config_dir].into_iter().chain(&places.private.hidden);
-        for path in
-            own_folders.chain(&levers.fixed).chain(&places.writable).map(PathBuf::as_path).chain([places.scratch()])
+        let own_folders = [&options.data_dir, &options.config_dir]
+            .into_iter()
+            .chain(&places.private.hidden);
+        for path in own_folders
+            .chain(&levers.fixed)
+            .chain(&places.writable)
+            .map(PathBuf::as_path)
+            .chain([places.scratch()])
         {
             guarded.pin(places, path);
         }
-        guarded.forbidden = levers.forbidden.into_iter().filter(|path| is_in(&places.writable, path)).collect();
+        guarded.forbidden = levers
+            .forbidden
+            .into_iter()
+            .filter(|path| is_in(&places.writable, path))
+            .collect();
 
-        let watched = guarded.read_only.iter().cloned().chain([places.cwd.join(".git")]);
+        let watched = guarded
+            .read_only
+            .iter()
+            .cloned()
+            .chain([places.cwd.join(".git")]);
         guarded.stamps = Stamps::of(watched);
         guarded
     }
@@ -78,8 +114,9 @@ impl Guarded {
 
     fn protect(&mut self, places: &Places, path: &Path) -> Option<PathBuf> {
         // A folder that holds the chat's own cannot be read-only, or no work could be done.
-        let path =
-            self.pin(places, path).filter(|path| is_in(&places.writable, path) && !places.cwd.starts_with(path))?;
+        let path = self
+            .pin(places, path)
+            .filter(|path| is_in(&places.writable, path) && !places.cwd.starts_with(path))?;
         self.read_only.push(path.clone());
         Some(path)
     }
@@ -97,13 +134,21 @@ impl Guarded {
     pub fn fill_gaps(&self) {
         for (path, is_folder) in &self.missing {
             let _ = path.parent().map(fs::create_dir_all);
-            let _ = if *is_folder { fs::create_dir(path) } else { File::create_new(path).map(drop) };
+            let _ = if *is_folder {
+                fs::create_dir(path)
+            } else {
+                File::create_new(path).map(drop)
+            };
         }
     }
 
     /// Removes the forbidden files that exist, and names them.
     pub fn sweep(&self) -> Vec<&Path> {
-        let remove = |path: &Path| Folder::holding(path, false).and_then(|(folder, name)| folder.remove(name)).is_ok();
+        let remove = |path: &Path| {
+            Folder::holding(path, false)
+                .and_then(|(folder, name)| folder.remove(name))
+                .is_ok()
+        };
         self.forbidden
             .iter()
             .map(PathBuf::as_path)
@@ -123,11 +168,19 @@ impl Guarded {
 /// Where Oda finds what it runs unconfined: `PATH`, bash's start-up file, and the files of MCP servers.
 fn programs(places: &Places, options: &Options) -> impl Iterator<Item = PathBuf> {
     let search = env::var_os("PATH").unwrap_or_default();
-    let folders: Vec<PathBuf> = env::split_paths(&search).filter(|folder| folder.is_absolute()).collect();
+    let folders: Vec<PathBuf> = env::split_paths(&search)
+        .filter(|folder| folder.is_absolute())
+        .collect();
     let servers = options.mcp.values().flat_map(|server| {
         let start = configured(&places.cwd, server.cwd.as_deref().unwrap_or(Path::new("")));
-        server.command.iter().chain(&server.args).map(move |word| configured(&start, word.as_ref()))
+        server
+            .command
+            .iter()
+            .chain(&server.args)
+            .map(move |word| configured(&start, word.as_ref()))
     });
     let files = servers.chain(env::var_os("BASH_ENV").map(|path| places.cwd.join(path)));
-    folders.into_iter().chain(files.filter(|path| path.is_file()))
+    folders
+        .into_iter()
+        .chain(files.filter(|path| path.is_file()))
 }

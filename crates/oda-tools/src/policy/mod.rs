@@ -40,7 +40,10 @@ fn trace(path: &Path, mut passed: impl FnMut(&Path)) -> io::Result<PathBuf> {
                     return Err(io::Error::other("it leads through too many links"));
                 }
                 here.pop();
-                target.iter().rev().for_each(|step| ahead.push_front(step.into()));
+                target
+                    .iter()
+                    .rev()
+                    .for_each(|step| ahead.push_front(step.into()));
             }
         }
     }
@@ -49,7 +52,9 @@ fn trace(path: &Path, mut passed: impl FnMut(&Path)) -> io::Result<PathBuf> {
 
 /// The absolute path without links. A path that cannot be resolved cannot be opened either, and stays as it is.
 pub fn real(path: &Path) -> PathBuf {
-    std::path::absolute(path).and_then(|path| trace(&path, |_| ())).unwrap_or_else(|_| path.into())
+    std::path::absolute(path)
+        .and_then(|path| trace(&path, |_| ()))
+        .unwrap_or_else(|_| path.into())
 }
 
 /// A path from the config, which may start with `~` or be relative to the chat's folder.
@@ -67,7 +72,11 @@ fn stamp(path: &Path) -> Stamp {
     let found = path.symlink_metadata().ok()?;
     let born = found.created().ok();
     // A change in place moves ctime too, so it serves only on a file system that keeps no time of birth.
-    Some((found.ino(), born, (born.is_none() && found.is_file()).then(|| (found.ctime(), found.ctime_nsec()))))
+    Some((
+        found.ino(),
+        born,
+        (born.is_none() && found.is_file()).then(|| (found.ctime(), found.ctime_nsec())),
+    ))
 }
 
 /// What was at some paths when they were mounted. Replacing one from outside takes its mount away.
@@ -76,7 +85,13 @@ pub struct Stamps(Vec<(PathBuf, Stamp)>);
 
 impl Stamps {
     fn of(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
-        Self(paths.into_iter().map(Into::into).map(|path: PathBuf| (path.clone(), stamp(&path))).collect())
+        Self(
+            paths
+                .into_iter()
+                .map(Into::into)
+                .map(|path: PathBuf| (path.clone(), stamp(&path)))
+                .collect(),
+        )
     }
 
     pub fn are_current(&self) -> bool {
@@ -108,10 +123,17 @@ impl Private {
         // A config that is a link into a folder of dotfiles is as private there.
         let entries = hidden.iter().flat_map(fs::read_dir).flatten().flatten();
         let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
-        let private = links.filter(|link| link.file_name() != "skills" && link.file_name() != "AGENTS.md");
+        let private =
+            links.filter(|link| link.file_name() != "skills" && link.file_name() != "AGENTS.md");
         let targets: Vec<PathBuf> = private.map(|link| real(&link.path())).collect();
         hidden.extend(targets);
-        Self { hidden, shown: vec![real(&options.files_dir), real(&options.config_dir.join("skills"))] }
+        Self {
+            hidden,
+            shown: vec![
+                real(&options.files_dir),
+                real(&options.config_dir.join("skills")),
+            ],
+        }
     }
 
     /// `path` is resolved. /proc counts, as it holds Oda's environment and open files.
@@ -147,20 +169,52 @@ impl Places {
     /// The scratch folder of `earlier` is taken over, if it is still there.
     pub fn find(options: &Options, earlier: Option<&Self>) -> io::Result<Self> {
         let (cwd, private) = (real(&options.cwd), Private::find(options));
-        let scratch = match earlier.filter(|earlier| stamp(earlier.scratch()) == earlier.scratch_stamp) {
-            Some(earlier) => earlier.scratch.clone(),
-            None => {
-                let (temporary, mode) = (real(&std::env::temp_dir()), fs::Permissions::from_mode(0o700));
-                Arc::new(tempfile::Builder::new().prefix("oda-").permissions(mode).tempdir_in(temporary)?)
-            }
-        };
-        let granted: Vec<PathBuf> = options.sandbox.writable.iter().map(|path| real(&configured(&cwd, path))).collect();
+        let scratch =
+            match earlier.filter(|earlier| stamp(earlier.scratch()) == earlier.scratch_stamp) {
+                Some(earlier) => earlier.scratch.clone(),
+                None => {
+                    let (temporary, mode) = (
+                        real(&std::env::temp_dir()),
+                        fs::Permissions::from_mode(0o700),
+                    );
+                    Arc::new(
+                        tempfile::Builder::new()
+                            .prefix("oda-")
+                            .permissions(mode)
+                            .tempdir_in(temporary)?,
+                    )
+                }
+            };
+        let granted: Vec<PathBuf> = options
+            .sandbox
+            .writable
+            .iter()
+            .map(|path| real(&configured(&cwd, path)))
+            .collect();
         let mut writable = vec![cwd.clone()];
-        writable.extend(granted.iter().cloned().chain(repository::shared_git_folder(&cwd)));
-        let mounted =
-            private.hidden.iter().map(PathBuf::as_path).filter(|path| path.exists()).chain([&cwd, scratch.path()]);
+        writable.extend(
+            granted
+                .iter()
+                .cloned()
+                .chain(repository::shared_git_folder(&cwd)),
+        );
+        let mounted = private
+            .hidden
+            .iter()
+            .map(PathBuf::as_path)
+            .filter(|path| path.exists())
+            .chain([&cwd, scratch.path()]);
         let (stamps, scratch_stamp) = (Stamps::of(mounted), stamp(scratch.path()));
-        Ok(Self { cwd, files: real(&options.files_dir), private, scratch, scratch_stamp, granted, writable, stamps })
+        Ok(Self {
+            cwd,
+            files: real(&options.files_dir),
+            private,
+            scratch,
+            scratch_stamp,
+            granted,
+            writable,
+            stamps,
+        })
     }
 
     /// False once a place was replaced from outside, as by a fresh clone, which takes its mount away.
@@ -181,14 +235,20 @@ impl Places {
     /// A path as the model wrote it, made absolute and free of links.
     pub fn resolve(&self, path: &str) -> io::Result<PathBuf> {
         if path.is_empty() || path.len() > MAX_PATH_BYTES || path.contains('\0') {
-            return Err(io::Error::other(format!("a path has 1 to {MAX_PATH_BYTES} bytes, and no NUL")));
+            return Err(io::Error::other(format!(
+                "a path has 1 to {MAX_PATH_BYTES} bytes, and no NUL"
+            )));
         }
-        let expanded =
-            [(FILES_VARIABLE, &*self.files), ("TMPDIR", self.scratch())].into_iter().find_map(|(name, to)| {
+        let expanded = [(FILES_VARIABLE, &*self.files), ("TMPDIR", self.scratch())]
+            .into_iter()
+            .find_map(|(name, to)| {
                 let below = |variable: String| Path::new(path).strip_prefix(variable).ok();
                 Some(to.join(below(format!("${name}")).or_else(|| below(format!("${{{name}}}")))?))
             });
-        trace(&expanded.unwrap_or_else(|| configured(&self.cwd, path.as_ref())), |_| ())
+        trace(
+            &expanded.unwrap_or_else(|| configured(&self.cwd, path.as_ref())),
+            |_| (),
+        )
     }
 
     /// A resolved path as results name it.
@@ -198,14 +258,23 @@ impl Places {
         } else {
             path.strip_prefix(&self.cwd).unwrap_or(path).into()
         };
-        if name.as_os_str().is_empty() { ".".to_owned() } else { name.to_string_lossy().into_owned() }
+        if name.as_os_str().is_empty() {
+            ".".to_owned()
+        } else {
+            name.to_string_lossy().into_owned()
+        }
     }
 
     pub fn may_read(&self, path: &Path, permissions: Permissions) -> bool {
         permissions == Permissions::Full || !self.private.hides(path)
     }
 
-    pub fn judge_write(&self, path: &Path, permissions: Permissions, is_guarded: impl FnOnce() -> bool) -> Verdict {
+    pub fn judge_write(
+        &self,
+        path: &Path,
+        permissions: Permissions,
+        is_guarded: impl FnOnce() -> bool,
+    ) -> Verdict {
         if path.starts_with(&self.files) {
             Verdict::Refuse("stored files cannot be changed; write a copy elsewhere")
         } else if permissions == Permissions::Full || path.starts_with(self.scratch()) {
@@ -232,16 +301,24 @@ impl Places {
             }
         }
         if is_in(&self.private.hidden, &self.cwd) {
-            return Err(io::Error::other("the chat's folder lies inside Oda's own data"));
+            return Err(io::Error::other(
+                "the chat's folder lies inside Oda's own data",
+            ));
         }
         let mut writable = vec![self.scratch().to_owned()];
         if permissions == Permissions::Workspace {
             writable.extend(self.writable.iter().filter(|path| path.exists()).cloned());
         }
         if writable.iter().any(|path| path.parent().is_none()) {
-            return Err(io::Error::other("all of / would be writable; choose another folder"));
+            return Err(io::Error::other(
+                "all of / would be writable; choose another folder",
+            ));
         }
-        let shown = self.private.shown.iter().filter(|path| path.is_dir() && is_in(&self.private.hidden, path));
+        let shown = self
+            .private
+            .shown
+            .iter()
+            .filter(|path| path.is_dir() && is_in(&self.private.hidden, path));
         Ok(Sandbox {
             network: options.sandbox.network,
             writable: outermost(writable),

@@ -18,7 +18,8 @@ const MAX_INCLUDES: usize = 16;
 
 /// The nearest folder at or above `cwd` that has a `.git`.
 pub fn repository_root(cwd: &Path) -> Option<&Path> {
-    cwd.ancestors().find(|folder| folder.join(".git").symlink_metadata().is_ok())
+    cwd.ancestors()
+        .find(|folder| folder.join(".git").symlink_metadata().is_ok())
 }
 
 fn text_of(path: &Path) -> String {
@@ -29,12 +30,17 @@ fn text_of(path: &Path) -> String {
 /// Where the `.git` of `root` leads.
 fn git_folder(root: &Path) -> PathBuf {
     let dot_git = root.join(".git");
-    text_of(&dot_git).strip_prefix("gitdir:").map_or(dot_git, |target| root.join(target.trim()))
+    text_of(&dot_git)
+        .strip_prefix("gitdir:")
+        .map_or(dot_git, |target| root.join(target.trim()))
 }
 
 /// For the git folder of a linked worktree, that of its repository.
 fn main_folder(git: &Path) -> Option<&Path> {
-    git.parent().filter(|parent| parent.ends_with("worktrees"))?.parent().filter(|main| main.join("objects").is_dir())
+    git.parent()
+        .filter(|parent| parent.ends_with("worktrees"))?
+        .parent()
+        .filter(|main| main.join("objects").is_dir())
 }
 
 /// The folder outside `cwd` that `git commit` writes to, if `cwd` is a subfolder, a linked worktree or a submodule.
@@ -49,23 +55,35 @@ pub fn shared_git_folder(cwd: &Path) -> Option<PathBuf> {
     if let Some(main) = main_folder(&git) {
         return (points_back(&text_of(&git.join("gitdir"))) == dot_git).then(|| main.into());
     }
-    let is_submodule =
-        || values(&text_of(&git.join("config")), &["core"], "worktree").iter().any(|path| points_back(path) == root);
+    let is_submodule = || {
+        values(&text_of(&git.join("config")), &["core"], "worktree")
+            .iter()
+            .any(|path| points_back(path) == root)
+    };
     (git == dot_git || is_submodule()).then_some(git)
 }
 
 /// The folders with a `.git` at, above and not far below `cwd`.
 pub fn roots_near(cwd: &Path) -> Vec<PathBuf> {
-    let mut roots: Vec<PathBuf> =
-        repository_root(cwd).filter(|&root| root != cwd).map(Into::into).into_iter().collect();
+    let mut roots: Vec<PathBuf> = repository_root(cwd)
+        .filter(|&root| root != cwd)
+        .map(Into::into)
+        .into_iter()
+        .collect();
     let (mut queue, mut entries) = (VecDeque::from([(cwd.to_owned(), 0)]), 0);
     while let Some((folder, depth)) = queue.pop_front().filter(|_| roots.len() < MAX_REPOSITORIES) {
         if depth < MAX_DEPTH {
-            for entry in fs::read_dir(&folder).into_iter().flatten().flatten().take(MAX_ENTRIES - entries) {
+            for entry in fs::read_dir(&folder)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .take(MAX_ENTRIES - entries)
+            {
                 entries += 1;
                 let name = entry.file_name();
-                let is_generated =
-                    name.as_encoded_bytes().starts_with(b".") || name == "node_modules" || name == "target";
+                let is_generated = name.as_encoded_bytes().starts_with(b".")
+                    || name == "node_modules"
+                    || name == "target";
                 if !is_generated && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                     queue.push_back((entry.path(), depth + 1));
                 }
@@ -102,25 +120,48 @@ impl Levers {
     }
 
     fn add_git_folder(&mut self, git: &Path, root: &Path, depth: usize) {
-        let inside = |name: &str| fs::read_dir(git.join(name)).into_iter().flatten().flatten().take(MAX_REPOSITORIES);
+        let inside = |name: &str| {
+            fs::read_dir(git.join(name))
+                .into_iter()
+                .flatten()
+                .flatten()
+                .take(MAX_REPOSITORIES)
+        };
         if depth > 2 * MAX_DEPTH || self.forbidden.len() > 4 * MAX_REPOSITORIES {
             return;
         }
         // A folder that cannot be looked into counts, as a command may have closed it in order to open it later.
-        if ["config", "HEAD"].iter().all(|name| matches!(git.join(name).try_exists(), Ok(false))) {
+        if ["config", "HEAD"]
+            .iter()
+            .all(|name| matches!(git.join(name).try_exists(), Ok(false)))
+        {
             // A submodule's name may hold slashes.
-            inside("").filter(|_| depth > 0).for_each(|entry| self.add_git_folder(&entry.path(), root, depth + 1));
+            inside("")
+                .filter(|_| depth > 0)
+                .for_each(|entry| self.add_git_folder(&entry.path(), root, depth + 1));
             return;
         }
         self.forbidden.push(git.join("commondir"));
         self.hook_folders.push(git.join("hooks"));
         self.add_config(git.join("config"), root);
-        let has_worktree_config = !values(&text_of(&git.join("config")), &["extensions"], "worktreeConfig").is_empty();
+        let has_worktree_config = !values(
+            &text_of(&git.join("config")),
+            &["extensions"],
+            "worktreeConfig",
+        )
+        .is_empty();
         let worktrees: Vec<PathBuf> = inside("worktrees").map(|entry| entry.path()).collect();
-        for folder in worktrees.iter().map(PathBuf::as_path).chain([git]).filter(|_| has_worktree_config) {
+        for folder in worktrees
+            .iter()
+            .map(PathBuf::as_path)
+            .chain([git])
+            .filter(|_| has_worktree_config)
+        {
             self.add_config(folder.join("config.worktree"), root);
         }
-        let links = worktrees.iter().flat_map(|folder| [folder.join("commondir"), folder.join("gitdir")]);
+        let links = worktrees
+            .iter()
+            .flat_map(|folder| [folder.join("commondir"), folder.join("gitdir")]);
         self.files.extend(links.filter(|path| path.exists()));
         inside("modules").for_each(|entry| self.add_git_folder(&entry.path(), root, depth + 1));
     }
@@ -131,10 +172,18 @@ impl Levers {
         for _ in 0..MAX_INCLUDES {
             let Some(path) = ahead.pop() else { return };
             let (config, folder) = (text_of(&path), path.parent().unwrap_or(root));
-            let paths =
-                |sections: &[&str], key: &str| values(&config, sections, key).into_iter().filter(|it| !it.is_empty());
-            self.hook_folders.extend(paths(&["core"], "hooksPath").map(|hooks| configured(root, hooks.as_ref())));
-            ahead.extend(paths(&["include", "includeIf"], "path").map(|file| configured(folder, file.as_ref())));
+            let paths = |sections: &[&str], key: &str| {
+                values(&config, sections, key)
+                    .into_iter()
+                    .filter(|it| !it.is_empty())
+            };
+            self.hook_folders.extend(
+                paths(&["core"], "hooksPath").map(|hooks| configured(root, hooks.as_ref())),
+            );
+            ahead.extend(
+                paths(&["include", "includeIf"], "path")
+                    .map(|file| configured(folder, file.as_ref())),
+            );
             self.files.push(path);
         }
     }

@@ -59,11 +59,18 @@ pub struct Jobs {
 
 impl Jobs {
     pub fn new(workspace: Arc<Workspace>) -> Self {
-        Self { workspace, entries: Mutex::default() }
+        Self {
+            workspace,
+            entries: Mutex::default(),
+        }
     }
 
     pub fn are_full(&self) -> bool {
-        lock(&self.entries).iter().filter(|entry| entry.job.ended.is_none()).count() >= MAX_RUNNING
+        lock(&self.entries)
+            .iter()
+            .filter(|entry| entry.job.ended.is_none())
+            .count()
+            >= MAX_RUNNING
     }
 
     /// Reports under the lock, so that lists arrive in the order in which they were true.
@@ -75,21 +82,41 @@ impl Jobs {
     }
 
     fn with<T>(&self, id: u32, look: impl FnOnce(&mut Entry) -> T) -> Option<T> {
-        lock(&self.entries).iter_mut().find(|entry| entry.job.id == id).map(look)
+        lock(&self.entries)
+            .iter_mut()
+            .find(|entry| entry.job.id == id)
+            .map(look)
     }
 
     pub fn add(self: &Arc<Self>, command: &str, running: Running, output: Capture) -> u32 {
         let command = shorten(&self.workspace.secrets.text(command), 1000).into_owned();
-        let started_at = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_millis() as u64);
-        let (output, stop, gone) = (Arc::new(Mutex::new(output)), CancellationToken::new(), CancellationToken::new());
+        let started_at = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .map_or(0, |time| time.as_millis() as u64);
+        let (output, stop, gone) = (
+            Arc::new(Mutex::new(output)),
+            CancellationToken::new(),
+            CancellationToken::new(),
+        );
         let id = self.change(|entries| {
             let id = entries.last().map_or(1, |entry| entry.job.id + 1);
             let oldest = entries.iter().position(|entry| entry.job.ended.is_some());
             if let Some(oldest) = oldest.filter(|_| entries.len() >= MAX_LISTED) {
                 entries.remove(oldest);
             }
-            let job = Job { id, command, started_at, ended: None };
-            entries.push(Entry { job, output: output.clone(), read: 0, stop: stop.clone(), gone: gone.clone() });
+            let job = Job {
+                id,
+                command,
+                started_at,
+                ended: None,
+            };
+            entries.push(Entry {
+                job,
+                output: output.clone(),
+                read: 0,
+                stop: stop.clone(),
+                gone: gone.clone(),
+            });
             id
         });
         let jobs = self.clone();
@@ -111,31 +138,63 @@ impl Jobs {
 
     /// False if there is no such job, or it has ended.
     pub fn end(&self, id: u32) -> bool {
-        self.with(id, |entry| entry.job.ended.is_none().then(|| entry.stop.cancel())).flatten().is_some()
+        self.with(id, |entry| {
+            entry.job.ended.is_none().then(|| entry.stop.cancel())
+        })
+        .flatten()
+        .is_some()
     }
 
     /// Tells every job to end, and returns a token for each that is cancelled when it is gone.
     pub fn end_all(&self) -> Vec<CancellationToken> {
-        lock(&self.entries).iter().inspect(|entry| entry.stop.cancel()).map(|entry| entry.gone.clone()).collect()
+        lock(&self.entries)
+            .iter()
+            .inspect(|entry| entry.stop.cancel())
+            .map(|entry| entry.gone.clone())
+            .collect()
     }
 
     pub async fn run(&self, arguments: JobsArguments, cancel: &CancellationToken) -> ToolResult {
-        let state = |job: &Job| format!("Job {}: {}", job.id, job.ended.as_deref().unwrap_or("running"));
+        let state = |job: &Job| {
+            format!(
+                "Job {}: {}",
+                job.id,
+                job.ended.as_deref().unwrap_or("running")
+            )
+        };
         if arguments.action == Verb::List {
-            let line = |entry: &Entry| format!("{}: {}", state(&entry.job), one_line(&entry.job.command, 200));
+            let line = |entry: &Entry| {
+                format!(
+                    "{}: {}",
+                    state(&entry.job),
+                    one_line(&entry.job.command, 200)
+                )
+            };
             let lines: Vec<String> = lock(&self.entries).iter().map(line).collect();
-            return ToolResult::ok(if lines.is_empty() { "There are no jobs.".to_owned() } else { lines.join("\n") });
+            return ToolResult::ok(if lines.is_empty() {
+                "There are no jobs.".to_owned()
+            } else {
+                lines.join("\n")
+            });
         }
-        let missing = || ToolResult::error("there is no job with that id; jobs do not outlast a restart of Oda");
+        let missing = || {
+            ToolResult::error("there is no job with that id; jobs do not outlast a restart of Oda")
+        };
         let id = arguments.id.unwrap_or(0);
-        let Some(gone) = self.with(id, |entry| entry.gone.clone()) else { return missing() };
+        let Some(gone) = self.with(id, |entry| entry.gone.clone()) else {
+            return missing();
+        };
         match (arguments.action, seconds(arguments.wait)) {
             (Verb::End, _) => {
                 self.end(id);
                 gone.cancelled().await;
             }
             (_, Ok(Some(wait))) => {
-                if cancel.run_until_cancelled(tokio::time::timeout(wait, gone.cancelled())).await.is_none() {
+                if cancel
+                    .run_until_cancelled(tokio::time::timeout(wait, gone.cancelled()))
+                    .await
+                    .is_none()
+                {
                     return ToolResult::aborted();
                 }
             }
@@ -144,17 +203,34 @@ impl Jobs {
         }
         let news = self.with(id, |entry| {
             let output = lock(&entry.output);
-            (output.text_from(std::mem::replace(&mut entry.read, output.total())), state(&entry.job))
+            (
+                output.text_from(std::mem::replace(&mut entry.read, output.total())),
+                state(&entry.job),
+            )
         });
-        let Some((text, state)) = news else { return missing() };
+        let Some((text, state)) = news else {
+            return missing();
+        };
         let text = text.await;
-        ToolResult::ok(with_note(if text.is_empty() { "(no new output)".into() } else { text }, &format!("[{state}]")))
+        ToolResult::ok(with_note(
+            if text.is_empty() {
+                "(no new output)".into()
+            } else {
+                text
+            },
+            &format!("[{state}]"),
+        ))
     }
 }
 
 /// Collects a job's output until its last process is gone, and says how it ended.
 async fn follow(running: Running, output: &Mutex<Capture>, stop: &CancellationToken) -> String {
-    let Running { mut process, mut pipe, deadline, code } = running;
+    let Running {
+        mut process,
+        mut pipe,
+        deadline,
+        code,
+    } = running;
     let how = {
         let mut over = std::pin::pin!(async {
             let code = match code {
@@ -162,7 +238,10 @@ async fn follow(running: Running, output: &Mutex<Capture>, stop: &CancellationTo
                 None => process.exit().await.map(|exit| exit.code),
             };
             process.gone().await;
-            code.map_or_else(|error| error.to_string(), |code| format!("exit code {code}"))
+            code.map_or_else(
+                |error| error.to_string(),
+                |code| format!("exit code {code}"),
+            )
         });
         loop {
             tokio::select! {

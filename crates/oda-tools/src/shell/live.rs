@@ -23,7 +23,12 @@ pub struct Live<'a> {
 
 impl<'a> Live<'a> {
     pub fn new(output: &'a (dyn Fn(String) + Sync)) -> Self {
-        Self { output, shown: 0, budget: BUDGET_BYTES, next: Instant::now() }
+        Self {
+            output,
+            shown: 0,
+            budget: BUDGET_BYTES,
+            next: Instant::now(),
+        }
     }
 
     /// When there is news, the time to show it.
@@ -43,7 +48,11 @@ impl<'a> Live<'a> {
         let mut affordable = 0;
         for &byte in &bytes {
             // In the log's JSON, a control character takes six bytes.
-            let cost = if byte < b' ' && !byte.is_ascii_whitespace() { 6 } else { 1 };
+            let cost = if byte < b' ' && !byte.is_ascii_whitespace() {
+                6
+            } else {
+                1
+            };
             let Some(left) = self.budget.checked_sub(cost) else {
                 overflows = true;
                 break;
@@ -67,7 +76,10 @@ impl<'a> Live<'a> {
     }
 
     fn sample(&mut self, capture: &Capture) -> String {
-        let from = capture.total().saturating_sub(SAMPLE_BYTES as u64).max(self.shown);
+        let from = capture
+            .total()
+            .saturating_sub(SAMPLE_BYTES as u64)
+            .max(self.shown);
         let bytes = capture.bytes(from, SAMPLE_BYTES);
         let mut lines = bytes.as_slice();
         let skips = from > self.shown;
@@ -76,6 +88,10 @@ impl<'a> Live<'a> {
             let line_start = memchr::memchr(b'\n', lines.trim_ascii_end()).map_or(0, |at| at + 1);
             lines = from_character(&lines[line_start..]);
         }
-        format!("{}{}", if skips { "\n[…]\n" } else { "" }, String::from_utf8_lossy(lines))
+        format!(
+            "{}{}",
+            if skips { "\n[…]\n" } else { "" },
+            String::from_utf8_lossy(lines)
+        )
     }
 }

@@ -57,9 +57,19 @@ const CACHES: [(&str, &str); 2] = [("GOCACHE", "go-build"), ("UV_CACHE_DIR", "uv
 const SCOPE_BYTES: usize = 80;
 
 /// A pipeline or a list can hide a failure behind exit code 0, and so does git, so these count even then.
-const PLAIN_SIGNS: [&str; 3] = [": Read-only file system", ": Device or resource busy", GIT_CONFIG_SIGN];
+const PLAIN_SIGNS: [&str; 3] = [
+    ": Read-only file system",
+    ": Device or resource busy",
+    GIT_CONFIG_SIGN,
+];
 const GIT_CONFIG_SIGN: &str = "error: could not write config file";
-const FILE_SIGNS: [&str; 5] = ["read-only file system", "erofs", "permission denied", "not permitted", "resource busy"];
+const FILE_SIGNS: [&str; 5] = [
+    "read-only file system",
+    "erofs",
+    "permission denied",
+    "not permitted",
+    "resource busy",
+];
 const NETWORK_SIGNS: [&str; 12] = [
     "network is unreachable",
     "enetunreach",
@@ -96,8 +106,12 @@ pub struct Bash {
 fn seconds(value: Option<f64>) -> Result<Option<Duration>, ToolResult> {
     match value {
         None | Some(0.0) => Ok(None),
-        Some(value) if value > 0.0 => Ok(Some(Duration::from_secs_f64(value.min(MAX_TIMEOUT_SECONDS)))),
-        Some(value) => Err(ToolResult::error(format!("{value} is not a number of seconds above 0"))),
+        Some(value) if value > 0.0 => Ok(Some(Duration::from_secs_f64(
+            value.min(MAX_TIMEOUT_SECONDS),
+        ))),
+        Some(value) => Err(ToolResult::error(format!(
+            "{value} is not a number of seconds above 0"
+        ))),
     }
 }
 
@@ -110,7 +124,12 @@ async fn until(deadline: Option<Instant>) {
 
 /// How to run `script` in the chat's folder.
 pub fn script(script: &str, places: &Places, permissions: Permissions) -> Spawn {
-    let mut arguments = vec!["-c".to_owned(), "--".to_owned(), script.to_owned(), "bash".to_owned()];
+    let mut arguments = vec![
+        "-c".to_owned(),
+        "--".to_owned(),
+        script.to_owned(),
+        "bash".to_owned(),
+    ];
     if script.len() > ARGUMENT_BYTES {
         // In pieces rather than in a file, which a job could change after the user has approved the script.
         let (mut rest, mut joined) = (script, String::new());
@@ -122,41 +141,88 @@ pub fn script(script: &str, places: &Places, permissions: Permissions) -> Spawn 
         }
         arguments[2] = format!("eval \"set --;{joined}\"");
     }
-    let mut variables: Vec<(String, OsString)> = UNATTENDED.map(|(name, value)| (name.into(), value.into())).into();
-    let paths = [("TMPDIR", places.scratch()), (FILES_VARIABLE, &places.files), ("PWD", &places.cwd)];
+    let mut variables: Vec<(String, OsString)> = UNATTENDED
+        .map(|(name, value)| (name.into(), value.into()))
+        .into();
+    let paths = [
+        ("TMPDIR", places.scratch()),
+        (FILES_VARIABLE, &places.files),
+        ("PWD", &places.cwd),
+    ];
     variables.extend(paths.map(|(name, path)| (name.into(), path.into())));
     if permissions != Permissions::Full {
-        let unset = CACHES.into_iter().filter(|(name, _)| std::env::var_os(name).is_none());
-        variables.extend(unset.map(|(name, folder)| (name.into(), places.scratch().join(folder).into())));
+        let unset = CACHES
+            .into_iter()
+            .filter(|(name, _)| std::env::var_os(name).is_none());
+        variables.extend(
+            unset.map(|(name, folder)| (name.into(), places.scratch().join(folder).into())),
+        );
     }
-    let program = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "bash" };
-    Spawn { program: program.into(), arguments, cwd: places.cwd.clone().into(), variables }
+    let program = if Path::new("/bin/bash").exists() {
+        "/bin/bash"
+    } else {
+        "bash"
+    };
+    Spawn {
+        program: program.into(),
+        arguments,
+        cwd: places.cwd.clone().into(),
+        variables,
+    }
 }
 
 impl Bash {
-    pub fn plan(arguments: BashArguments, workspace: &Workspace, access: &Access) -> Result<Self, Halt> {
-        let BashArguments { command, timeout, background, leave_sandbox } = arguments;
+    pub fn plan(
+        arguments: BashArguments,
+        workspace: &Workspace,
+        access: &Access,
+    ) -> Result<Self, Halt> {
+        let BashArguments {
+            command,
+            timeout,
+            background,
+            leave_sandbox,
+        } = arguments;
         if is_blank(&command) || command.len() > MAX_COMMAND_BYTES || command.contains('\0') {
-            return Err(ToolResult::error("a command must not be blank, hold a NUL or be longer than 1 MiB").into());
+            return Err(ToolResult::error(
+                "a command must not be blank, hold a NUL or be longer than 1 MiB",
+            )
+            .into());
         }
         let background = background.unwrap_or(false);
         let timeout = seconds(timeout)?.or((!background).then_some(DEFAULT_TIMEOUT));
         let places = workspace.places()?;
         if !places.cwd.is_dir() {
-            return Err(ToolResult::error(format!("the folder {} no longer exists", places.cwd.display())).into());
+            return Err(ToolResult::error(format!(
+                "the folder {} no longer exists",
+                places.cwd.display()
+            ))
+            .into());
         }
         let mut sandboxed = None;
         if access.permissions != Permissions::Full {
-            let ask = |reason, scope| access.require(Approval { action: command.clone(), reason, scope });
-            let filler = |reason: &str| ["", "false", "no", "none", "null"].contains(&&*reason.trim().to_lowercase());
+            let ask = |reason, scope| {
+                access.require(Approval {
+                    action: command.clone(),
+                    reason,
+                    scope,
+                })
+            };
+            let filler = |reason: &str| {
+                ["", "false", "no", "none", "null"].contains(&&*reason.trim().to_lowercase())
+            };
             if let Some(reason) = leave_sandbox.filter(|reason| !filler(reason)) {
-                ask(one_line(&reason, 1000), format!("running {} outside the sandbox", label(&command)))?;
+                ask(
+                    one_line(&reason, 1000),
+                    format!("running {} outside the sandbox", label(&command)),
+                )?;
             } else {
                 match workspace.launcher(access.permissions) {
                     Ok(launcher) => sandboxed = Some((access.permissions, launcher)),
-                    Err(cause) => {
-                        ask(format!("There is no sandbox: {cause}."), "running any command without a sandbox".into())?
-                    }
+                    Err(cause) => ask(
+                        format!("There is no sandbox: {cause}."),
+                        "running any command without a sandbox".into(),
+                    )?,
                 }
             }
         }
@@ -164,14 +230,29 @@ impl Bash {
             Some(sandboxed) => sandboxed,
             None => (Permissions::Full, workspace.launcher(Permissions::Full)?),
         };
-        Ok(Self { command, timeout, background, permissions, launcher, places })
+        Ok(Self {
+            command,
+            timeout,
+            background,
+            permissions,
+            launcher,
+            places,
+        })
     }
 
     async fn start(&self) -> io::Result<Running> {
         let ((pipe, writer), nothing) = (Pipe::new()?, File::open("/dev/null")?);
         let spawn = script(&self.command, &self.places, self.permissions);
-        let process = self.launcher.spawn(&spawn, [nothing.as_fd(), writer.as_fd(), writer.as_fd()]).await?;
-        Ok(Running { process, pipe, deadline: self.timeout.map(|timeout| Instant::now() + timeout), code: None })
+        let process = self
+            .launcher
+            .spawn(&spawn, [nothing.as_fd(), writer.as_fd(), writer.as_fd()])
+            .await?;
+        Ok(Running {
+            process,
+            pipe,
+            deadline: self.timeout.map(|timeout| Instant::now() + timeout),
+            code: None,
+        })
     }
 
     pub async fn run(
@@ -186,11 +267,16 @@ impl Bash {
         }
         let mut running = match self.start().await {
             Ok(running) => running,
-            Err(error) => return ToolResult::error(format!("the command could not be started: {error}")),
+            Err(error) => {
+                return ToolResult::error(format!("the command could not be started: {error}"));
+            }
         };
         let (mut capture, mut live) = (Capture::whole(workspace.clone()), Live::new(output));
         if self.background {
-            return ToolResult::ok(format!("Started job {}.", jobs.add(&self.command, running, capture.sequel())));
+            return ToolResult::ok(format!(
+                "Started job {}.",
+                jobs.add(&self.command, running, capture.sequel())
+            ));
         }
 
         let ending = loop {
@@ -211,38 +297,70 @@ impl Bash {
         let becomes_job = stays && !jobs.are_full() && !cancel.is_cancelled();
         if !becomes_job {
             running.process.end().await;
-            notes.extend(stays.then(|| "[The processes that it left running were ended.]".to_owned()));
+            notes.extend(
+                stays.then(|| "[The processes that it left running were ended.]".to_owned()),
+            );
         }
         running.pipe.drain(|bytes| capture.push(bytes));
         if let (true, Ending::Exited(Ok(exit))) = (becomes_job, &ending) {
             (running.deadline, running.code) = (None, Some(exit.code));
             let id = jobs.add(&self.command, running, capture.sequel());
-            notes.push(format!("[It left processes running. They are now job {id}.]"));
+            notes.push(format!(
+                "[It left processes running. They are now job {id}.]"
+            ));
         }
         capture.finish();
         live.show(&capture);
         let removed = workspace.sweep().into_iter();
-        notes.extend(removed.map(|path| format!("[{path} was removed: it would replace git's config and hooks.]")));
+        notes.extend(
+            removed.map(|path| {
+                format!("[{path} was removed: it would replace git's config and hooks.]")
+            }),
+        );
 
         let (exit_code, failure) = match ending {
             Ending::Cancelled => return ToolResult::aborted(),
-            Ending::Exited(Ok(Exit { code, .. })) => {
-                (Some(code), (code != 0).then(|| format!("Error: exit code {code}")))
+            Ending::Exited(Ok(Exit { code, .. })) => (
+                Some(code),
+                (code != 0).then(|| format!("Error: exit code {code}")),
+            ),
+            Ending::Exited(Err(error)) => {
+                (None, Some(format!("Error: the command failed: {error}")))
             }
-            Ending::Exited(Err(error)) => (None, Some(format!("Error: the command failed: {error}"))),
             Ending::TimedOut => {
                 let seconds = self.timeout.unwrap_or_default().as_secs_f64();
                 (
                     None,
-                    Some(format!("Error: timed out after {seconds} s and was ended. Raise timeout or use background.")),
+                    Some(format!(
+                        "Error: timed out after {seconds} s and was ended. Raise timeout or use background."
+                    )),
                 )
             }
         };
         let text = capture.into_text().await;
-        notes.extend(sandbox_hint(&text, failure.is_some(), self.permissions, workspace).map(Into::into));
-        let status = if failure.is_some() { CallStatus::Error } else { CallStatus::Ok };
-        let text = notes.iter().chain(&failure).fold(text, |text, note| with_note(text, note));
-        ToolResult { exit_code, ..ToolResult::new(status, if is_blank(&text) { "(no output)".into() } else { text }) }
+        notes.extend(
+            sandbox_hint(&text, failure.is_some(), self.permissions, workspace).map(Into::into),
+        );
+        let status = if failure.is_some() {
+            CallStatus::Error
+        } else {
+            CallStatus::Ok
+        };
+        let text = notes
+            .iter()
+            .chain(&failure)
+            .fold(text, |text, note| with_note(text, note));
+        ToolResult {
+            exit_code,
+            ..ToolResult::new(
+                status,
+                if is_blank(&text) {
+                    "(no output)".into()
+                } else {
+                    text
+                },
+            )
+        }
     }
 }
 
@@ -254,7 +372,9 @@ enum Ending {
 
 /// Names a command in an approval's scope, so that no other command has the same name.
 fn label(command: &str) -> String {
-    if command.len() <= SCOPE_BYTES && !command.contains(|c: char| c == '⏎' || c.is_control() && c != '\n') {
+    if command.len() <= SCOPE_BYTES
+        && !command.contains(|c: char| c == '⏎' || c.is_control() && c != '\n')
+    {
         return format!("`{}`", command.replace('\n', "⏎"));
     }
     // The model writes both of any two commands, so a shorter hash could be made to collide.
@@ -262,8 +382,15 @@ fn label(command: &str) -> String {
     format!("exactly `{}` ({hash})", one_line(command, SCOPE_BYTES / 2))
 }
 
-fn sandbox_hint(output: &str, failed: bool, permissions: Permissions, workspace: &Workspace) -> Option<&'static str> {
-    if permissions == Permissions::Full || !failed && !PLAIN_SIGNS.iter().any(|sign| output.contains(sign)) {
+fn sandbox_hint(
+    output: &str,
+    failed: bool,
+    permissions: Permissions,
+    workspace: &Workspace,
+) -> Option<&'static str> {
+    if permissions == Permissions::Full
+        || !failed && !PLAIN_SIGNS.iter().any(|sign| output.contains(sign))
+    {
         return None;
     }
     let output = output.to_ascii_lowercase();

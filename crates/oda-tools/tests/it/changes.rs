@@ -7,7 +7,10 @@ use crate::chat::*;
 
 async fn summary(chat: &Chat) -> Vec<String> {
     let line = |change: oda_core::FileChange| {
-        format!("{} +{} -{} {:?}", change.path, change.added, change.removed, change.diff)
+        format!(
+            "{} +{} -{} {:?}",
+            change.path, change.added, change.removed, change.diff
+        )
     };
     chat.tools.changes().await.into_iter().map(line).collect()
 }
@@ -16,10 +19,15 @@ async fn summary(chat: &Chat) -> Vec<String> {
 async fn outside_a_repository_writes_are_summed_up_per_file() {
     let chat = Chat::new(Workspace);
     for content in ["one\n", "two\n"] {
-        ok(chat.call("write", json!({"path": "f", "content": content})).await);
+        ok(chat
+            .call("write", json!({"path": "f", "content": content}))
+            .await);
     }
     ok(chat.bash("touch unseen").await);
-    assert_eq!(summary(&chat).await, [r#"f +1 -0 Some("@@ -0,0 +1 @@\n+two\n")"#]);
+    assert_eq!(
+        summary(&chat).await,
+        [r#"f +1 -0 Some("@@ -0,0 +1 @@\n+two\n")"#]
+    );
     assert!(summary(&chat).await.is_empty());
 }
 
@@ -46,8 +54,13 @@ async fn in_a_repository_commands_count_too_and_earlier_changes_do_not() {
         assert_eq!(chat.user(repository), before);
 
         chat.user("echo between >>untracked");
-        ok(chat.bash("echo c >gone; git add gone kept; git commit -qm second").await);
-        assert_eq!(summary(&chat).await, [r#"gone +1 -0 Some("@@ -0,0 +1 @@\n+c\n")"#]);
+        ok(chat
+            .bash("echo c >gone; git add gone kept; git commit -qm second")
+            .await);
+        assert_eq!(
+            summary(&chat).await,
+            [r#"gone +1 -0 Some("@@ -0,0 +1 @@\n+c\n")"#]
+        );
     }
 }
 
@@ -58,6 +71,9 @@ async fn in_a_subfolder_paths_are_relative_and_git_is_as_confined_as_a_command()
         "cd ..; git init -q; git config filter.x.clean 'touch ../escaped; cat'; echo '* filter=x' >.gitattributes",
     );
     ok(chat.bash("echo a >f").await);
-    assert_eq!(summary(&chat).await, [r#"f +1 -0 Some("@@ -0,0 +1 @@\n+a\n")"#]);
+    assert_eq!(
+        summary(&chat).await,
+        [r#"f +1 -0 Some("@@ -0,0 +1 @@\n+a\n")"#]
+    );
     assert!(!chat.root.join("escaped").exists());
 }

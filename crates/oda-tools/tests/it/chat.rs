@@ -15,8 +15,7 @@ use tokio_util::sync::CancellationToken;
 pub const KEY: &str = "sk-test-0123456789abcdefghij";
 
 /// Lets a repository take commits from commands, which see the git config of whoever runs the tests.
-pub const COMMITTER: &str =
-    "git config user.name Test; git config user.email test@example.com; git config commit.gpgSign false";
+pub const COMMITTER: &str = "git config user.name Test; git config user.email test@example.com; git config commit.gpgSign false";
 
 /// Holds a lock on `held` in a process that has left its group and session and ignores TERM. A lock, as a process id
 /// means nothing outside its namespace.
@@ -26,7 +25,13 @@ pub const STUBBORN: &str =
 /// Those that change the language of messages, or point git at the repository whose hook runs the tests.
 fn personal_variables() -> Vec<String> {
     let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-    names.filter(|name| ["LANG", "LC_", "GIT_", "BASH_ENV"].iter().any(|start| name.starts_with(start))).collect()
+    names
+        .filter(|name| {
+            ["LANG", "LC_", "GIT_", "BASH_ENV"]
+                .iter()
+                .any(|start| name.starts_with(start))
+        })
+        .collect()
 }
 
 pub struct Chat {
@@ -64,9 +69,15 @@ impl Chat {
             on_jobs: Arc::new(move |jobs| *reported.lock().expect("the jobs") = jobs),
         };
         adjust(&mut options);
-        let (work, data, files) = (options.cwd.clone(), options.data_dir.clone(), options.data_dir.join("files"));
+        let (work, data, files) = (
+            options.cwd.clone(),
+            options.data_dir.clone(),
+            options.data_dir.join("files"),
+        );
         (options.config_dir, options.files_dir) = (data.clone(), files.clone());
-        fs::create_dir_all(&work).and(fs::create_dir_all(&files)).expect("folders");
+        fs::create_dir_all(&work)
+            .and(fs::create_dir_all(&files))
+            .expect("folders");
         options.store = Arc::new(move |source| {
             let mut bytes = Vec::new();
             source.read_to_end(&mut bytes)?;
@@ -76,12 +87,24 @@ impl Chat {
         let (live, seen) = Default::default();
         let tools = Toolbox::new(options);
         tools.hide(KEY);
-        Self { tools, permissions, root, work, data, live, jobs, seen, _folder: folder }
+        Self {
+            tools,
+            permissions,
+            root,
+            work,
+            data,
+            live,
+            jobs,
+            seen,
+            _folder: folder,
+        }
     }
 
     pub fn put(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
         let path = self.work.join(path);
-        fs::create_dir_all(path.parent().expect("a parent")).and(fs::write(path, content)).expect("a file");
+        fs::create_dir_all(path.parent().expect("a parent"))
+            .and(fs::write(path, content))
+            .expect("a file");
     }
 
     pub fn get(&self, path: &str) -> Vec<u8> {
@@ -98,39 +121,70 @@ impl Chat {
         for name in personal_variables() {
             bash.env_remove(name);
         }
-        bash.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1");
-        let output = bash.args(["-ec", script]).current_dir(&self.work).output().expect("bash");
-        assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+        bash.env("GIT_CONFIG_GLOBAL", "/dev/null")
+            .env("GIT_CONFIG_NOSYSTEM", "1");
+        let output = bash
+            .args(["-ec", script])
+            .current_dir(&self.work)
+            .output()
+            .expect("bash");
+        assert!(
+            output.status.success(),
+            "{script}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8_lossy(&output.stdout).into_owned()
     }
 
     pub fn init_git(&self) {
-        self.user(&format!("git init -q; {COMMITTER}; git add -A; git commit -q --allow-empty -m first"));
+        self.user(&format!(
+            "git init -q; {COMMITTER}; git add -A; git commit -q --allow-empty -m first"
+        ));
     }
 
     pub fn plan(&self, name: &str, arguments: &Value, approved: bool) -> (Plan, Option<Action>) {
         let seen = |path: &str| self.seen.lock().expect("seen files").get(path).cloned();
-        self.tools.plan(name, &arguments.to_string(), &Access { permissions: self.permissions, approved, seen: &seen })
+        self.tools.plan(
+            name,
+            &arguments.to_string(),
+            &Access {
+                permissions: self.permissions,
+                approved,
+                seen: &seen,
+            },
+        )
     }
 
     pub fn asks(&self, name: &str, arguments: Value) -> bool {
         matches!(self.plan(name, &arguments, false).0, Plan::Ask(_))
     }
 
-    pub async fn finish(&self, planned: (Plan, Option<Action>), cancel: CancellationToken) -> ToolResult {
+    pub async fn finish(
+        &self,
+        planned: (Plan, Option<Action>),
+        cancel: CancellationToken,
+    ) -> ToolResult {
         let result = match planned {
             (Plan::Done(result), None) => result,
             (Plan::Run(_), Some(action)) => {
-                self.tools.run(action, cancel, &|piece| self.live.lock().expect("live output").push(piece)).await
+                self.tools
+                    .run(action, cancel, &|piece| {
+                        self.live.lock().expect("live output").push(piece)
+                    })
+                    .await
             }
             (plan, _) => panic!("unexpected {plan:?}"),
         };
-        self.seen.lock().expect("seen files").extend(result.seen.clone().map(|seen| (seen.path, seen.hash)));
+        self.seen
+            .lock()
+            .expect("seen files")
+            .extend(result.seen.clone().map(|seen| (seen.path, seen.hash)));
         result
     }
 
     pub async fn call(&self, name: &str, arguments: Value) -> ToolResult {
-        self.finish(self.plan(name, &arguments, false), CancellationToken::new()).await
+        self.finish(self.plan(name, &arguments, false), CancellationToken::new())
+            .await
     }
 
     pub async fn bash(&self, command: &str) -> ToolResult {
@@ -148,7 +202,10 @@ impl Chat {
 
 /// Whether any process of `STUBBORN` lives.
 pub fn is_held(work: &Path) -> bool {
-    File::open(work.join("held")).expect("the lock file").try_lock_shared().is_err()
+    File::open(work.join("held"))
+        .expect("the lock file")
+        .try_lock_shared()
+        .is_err()
 }
 
 pub async fn until(mut condition: impl FnMut() -> bool) {
@@ -167,5 +224,8 @@ pub fn ok(result: ToolResult) -> String {
 
 #[track_caller]
 pub fn fails(result: ToolResult, words: &str) {
-    assert!(result.status == CallStatus::Error && result.text.contains(words), "expected {words:?} in {result:?}");
+    assert!(
+        result.status == CallStatus::Error && result.text.contains(words),
+        "expected {words:?} in {result:?}"
+    );
 }

@@ -9,7 +9,11 @@ use tokio_util::sync::CancellationToken;
 use crate::chat::*;
 
 async fn edit(chat: &Chat, old: &str, new: &str) -> ToolResult {
-    chat.call("edit", json!({"path": "f", "old_string": old, "new_string": new})).await
+    chat.call(
+        "edit",
+        json!({"path": "f", "old_string": old, "new_string": new}),
+    )
+    .await
 }
 
 async fn read(chat: &Chat, path: &str) -> ToolResult {
@@ -17,49 +21,87 @@ async fn read(chat: &Chat, path: &str) -> ToolResult {
 }
 
 async fn write(chat: &Chat, content: &str) -> ToolResult {
-    chat.call("write", json!({"path": "f", "content": content})).await
+    chat.call("write", json!({"path": "f", "content": content}))
+        .await
 }
 
 #[tokio::test]
 async fn an_edit_keeps_every_other_byte() {
     let cases: [(&[u8], &str, &str, &[u8]); 14] = [
-        (b"\xa9 gr\xc3\xb6\xc3\x9fe x", "x", "é", b"\xa9 gr\xc3\xb6\xc3\x9fe \xc3\xa9"),
-        (b"\xef\xbb\xbfone\r\ntwo\r\nend", "one\ntwo", "1\n2\n3", b"\xef\xbb\xbf1\r\n2\r\n3\r\nend"),
+        (
+            b"\xa9 gr\xc3\xb6\xc3\x9fe x",
+            "x",
+            "é",
+            b"\xa9 gr\xc3\xb6\xc3\x9fe \xc3\xa9",
+        ),
+        (
+            b"\xef\xbb\xbfone\r\ntwo\r\nend",
+            "one\ntwo",
+            "1\n2\n3",
+            b"\xef\xbb\xbf1\r\n2\r\n3\r\nend",
+        ),
         (b"a\r\nb\nc\r\n", "b", "x\ny", b"a\r\nx\ny\nc\r\n"),
-        (b"a\r\nb\nc\r\nd\n", "a\nb\nc\nd", "new\na\nb\nc\nd", b"new\r\na\r\nb\nc\r\nd\n"),
+        (
+            b"a\r\nb\nc\r\nd\n",
+            "a\nb\nc\nd",
+            "new\na\nb\nc\nd",
+            b"new\r\na\r\nb\nc\r\nd\n",
+        ),
         (b"a\r\nb\nc\r\n", "a\nb\nc", "x\ny\nz", b"x\r\ny\nz\r\n"),
         (b"a\r\nb", "b", "b\nc", b"a\r\nb\r\nc"),
         (b"a\r\nb\r\n", "a\r\nb", "b", b"b\r\n"),
         (b"a\r\nb\r\n", "\nb", "", b"a\r\n"),
-        (b"\xff\xfea\0\r\0\n\0b\0", "b", "é\nc", b"\xff\xfea\0\r\0\n\0\xe9\0\r\0\n\0c\0"),
+        (
+            b"\xff\xfea\0\r\0\n\0b\0",
+            "b",
+            "é\nc",
+            b"\xff\xfea\0\r\0\n\0\xe9\0\r\0\n\0c\0",
+        ),
         (b"\xfe\xff\0a\0b", "a", "x", b"\xfe\xff\0x\0b"),
         (b"n=1\n# \xa3 5\n", "n=1", "n=2", b"n=2\n# \xa3 5\n"),
-        (b"le caf\xe9 est tr\xe8s bon\n", "café", "thé", b"le th\xe9 est tr\xe8s bon\n"),
+        (
+            b"le caf\xe9 est tr\xe8s bon\n",
+            "café",
+            "thé",
+            b"le th\xe9 est tr\xe8s bon\n",
+        ),
         (
             b"\x82\xb1\x82\xf1\x82\xc9\x82\xbf\x82\xcd x\n",
             "x",
             "は",
             b"\x82\xb1\x82\xf1\x82\xc9\x82\xbf\x82\xcd \x82\xcd\n",
         ),
-        (b"\xc3\xa9\xc3\xa9\xc3\xa9\xc3\xa9 \xff x", "x", "é", b"\xc3\xa9\xc3\xa9\xc3\xa9\xc3\xa9 \xff \xc3\xa9"),
+        (
+            b"\xc3\xa9\xc3\xa9\xc3\xa9\xc3\xa9 \xff x",
+            "x",
+            "é",
+            b"\xc3\xa9\xc3\xa9\xc3\xa9\xc3\xa9 \xff \xc3\xa9",
+        ),
     ];
     let chat = Chat::new(Workspace);
     for (before, old, new, after) in cases {
         chat.put("f", before);
         ok(edit(&chat, old, new).await);
-        assert_eq!(chat.get("f").escape_ascii().to_string(), after.escape_ascii().to_string());
+        assert_eq!(
+            chat.get("f").escape_ascii().to_string(),
+            after.escape_ascii().to_string()
+        );
     }
 }
 
 #[tokio::test]
 async fn replacing_all_agrees_with_plain_replacement_in_either_line_ending() {
     let (chat, mut random) = (Chat::new(Workspace), fastrand::Rng::with_seed(7));
-    let mut text =
-        |most| (0..random.usize(1..most)).map(|_| ["a", "é", "è", "\n"][random.usize(..4)]).collect::<String>();
+    let mut text = |most| {
+        (0..random.usize(1..most))
+            .map(|_| ["a", "é", "è", "\n"][random.usize(..4)])
+            .collect::<String>()
+    };
     for ending in ["\n", "\r\n"].repeat(150) {
         let (file, old, new) = (text(20) + "\n", text(4), text(5));
         chat.put("f", file.replace('\n', ending));
-        let arguments = json!({"path": "f", "old_string": old, "new_string": new, "replace_all": true});
+        let arguments =
+            json!({"path": "f", "old_string": old, "new_string": new, "replace_all": true});
         let expected = file.replace(&old, &new).replace('\n', ending);
         match chat.plan("edit", &arguments, false).0 {
             Plan::Run(Some(oda_core::Intent::Write { after, .. })) => {
@@ -80,12 +122,24 @@ async fn an_edit_that_cannot_be_made_says_why_and_changes_nothing() {
     fails(edit(&chat, "a", "b").await, "does not exist");
     let content = b"aaa \xa3 5\nfn main() {\n\tlet total = 1;\n}\nb\nb\n";
     chat.put("f", content);
-    fails(edit(&chat, "b\n", "c").await, "2 times, first at lines 5 and 6");
+    fails(
+        edit(&chat, "b\n", "c").await,
+        "2 times, first at lines 5 and 6",
+    );
     fails(edit(&chat, "aa", "c").await, "2 times");
     fails(edit(&chat, "", "c").await, "empty");
-    fails(edit(&chat, "    let total = 1;\n}", "c").await, "3\t\tlet total = 1;\n4\t}");
-    fails(edit(&chat, "let total = 2;", "c").await, "3\t\tlet total = 1;");
-    fails(edit(&chat, "total", "😀").await, "lacks some of the new characters");
+    fails(
+        edit(&chat, "    let total = 1;\n}", "c").await,
+        "3\t\tlet total = 1;\n4\t}",
+    );
+    fails(
+        edit(&chat, "let total = 2;", "c").await,
+        "3\t\tlet total = 1;",
+    );
+    fails(
+        edit(&chat, "total", "😀").await,
+        "lacks some of the new characters",
+    );
     chat.user("chmod 444 f");
     fails(edit(&chat, "total", "sum").await, "read-only");
     assert_eq!(chat.get("f"), content);
@@ -96,9 +150,15 @@ async fn an_edit_keeps_the_link_and_the_mode_and_gives_a_diff() {
     let chat = Chat::new(Workspace);
     chat.user("echo old >real; chmod 751 real; ln -s real f");
     let change = edit(&chat, "old", "new\nmore").await.change.unwrap();
-    assert_eq!((&*change.path, change.added, change.removed), ("real", 2, 1));
+    assert_eq!(
+        (&*change.path, change.added, change.removed),
+        ("real", 2, 1)
+    );
     assert_eq!(change.diff.unwrap(), "@@ -1 +1,2 @@\n-old\n+new\n+more\n");
-    assert_eq!(chat.user("readlink f; stat -c %a real; ls -A"), "real\n751\nf\nreal\n");
+    assert_eq!(
+        chat.user("readlink f; stat -c %a real; ls -A"),
+        "real\n751\nf\nreal\n"
+    );
 }
 
 #[tokio::test]
@@ -116,14 +176,22 @@ async fn a_write_never_overwrites_what_the_model_has_not_seen() {
 
     let planned = chat.plan("write", &json!({"path": "f", "content": "y"}), false);
     chat.put("f", "at the last moment");
-    fails(chat.finish(planned, CancellationToken::new()).await, "changed just now");
+    fails(
+        chat.finish(planned, CancellationToken::new()).await,
+        "changed just now",
+    );
     assert_eq!(chat.user("cat f; ls -A"), "at the last momentf\n");
 }
 
 #[tokio::test]
 async fn a_write_makes_folders_and_keeps_a_files_conventions() {
     let chat = Chat::new(Workspace);
-    assert_eq!(ok(chat.call("write", json!({"path": "a/b/c", "content": "x\n"})).await), "Created a/b/c (1 line).");
+    assert_eq!(
+        ok(chat
+            .call("write", json!({"path": "a/b/c", "content": "x\n"}))
+            .await),
+        "Created a/b/c (1 line)."
+    );
     chat.put("f", b"\xef\xbb\xbfa\r\nb\r\n");
     assert_eq!(ok(read(&chat, "f").await), "1\ta\n2\tb\n");
     ok(write(&chat, "a\nc\n").await);
@@ -134,9 +202,19 @@ async fn a_write_makes_folders_and_keeps_a_files_conventions() {
 async fn evidence_tells_old_from_intended_from_neither() {
     let chat = Chat::new(Workspace);
     chat.put("f", "old");
-    let planned = chat.plan("edit", &json!({"path": "f", "old_string": "old", "new_string": "new"}), false);
-    let Plan::Run(Some(intent)) = planned.0 else { panic!("no intent") };
-    for (content, words) in [("old", "still has its old"), ("new", "has the intended"), ("other", "neither")] {
+    let planned = chat.plan(
+        "edit",
+        &json!({"path": "f", "old_string": "old", "new_string": "new"}),
+        false,
+    );
+    let Plan::Run(Some(intent)) = planned.0 else {
+        panic!("no intent")
+    };
+    for (content, words) in [
+        ("old", "still has its old"),
+        ("new", "has the intended"),
+        ("other", "neither"),
+    ] {
         chat.put("f", content);
         assert!(evidence(&intent).unwrap().contains(words));
     }
@@ -146,9 +224,24 @@ async fn evidence_tells_old_from_intended_from_neither() {
 async fn a_read_is_paged() {
     let chat = Chat::new(Workspace);
     chat.user("seq 2500 >f; touch empty");
-    assert!(ok(read(&chat, "f").await).ends_with("2000\t2000\n[There is more. Continue with offset=2001.]"));
-    assert_eq!(ok(chat.call("read", json!({"path": "f", "offset": 2500, "limit": u64::MAX})).await), "2500\t2500\n");
-    fails(chat.call("read", json!({"path": "f", "offset": u64::MAX})).await, "last line, 2500");
+    assert!(
+        ok(read(&chat, "f").await)
+            .ends_with("2000\t2000\n[There is more. Continue with offset=2001.]")
+    );
+    assert_eq!(
+        ok(chat
+            .call(
+                "read",
+                json!({"path": "f", "offset": 2500, "limit": u64::MAX})
+            )
+            .await),
+        "2500\t2500\n"
+    );
+    fails(
+        chat.call("read", json!({"path": "f", "offset": u64::MAX}))
+            .await,
+        "last line, 2500",
+    );
     assert_eq!(ok(read(&chat, "empty").await), "(empty)");
 }
 
@@ -175,7 +268,11 @@ async fn reading_anything_else_gives_a_short_clear_result() {
 #[tokio::test]
 async fn only_all_pages_of_one_content_count_as_having_read_a_file() {
     let chat = Chat::new(Workspace);
-    let page = async |offset: u64| ok(chat.call("read", json!({"path": "f", "offset": offset, "limit": 2})).await);
+    let page = async |offset: u64| {
+        ok(chat
+            .call("read", json!({"path": "f", "offset": offset, "limit": 2}))
+            .await)
+    };
     chat.put("f", "SQLite\0");
     fails(read(&chat, "f").await, "binary");
     fails(write(&chat, "x").await, "binary");

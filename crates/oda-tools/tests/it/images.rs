@@ -11,26 +11,44 @@ use crate::chat::*;
 
 fn picture(width: u32, height: u32, format: ImageFormat) -> Vec<u8> {
     let mut bytes = Vec::new();
-    RgbImage::new(width, height).write_to(&mut Cursor::new(&mut bytes), format).expect("an image");
+    RgbImage::new(width, height)
+        .write_to(&mut Cursor::new(&mut bytes), format)
+        .expect("an image");
     bytes
 }
 
 #[test]
 fn a_wide_image_is_scaled_and_a_fit_one_is_left_alone() {
-    for (format, expected) in
-        [(ImageFormat::Png, "image/png"), (ImageFormat::Jpeg, "image/jpeg"), (ImageFormat::WebP, "image/png")]
-    {
-        let Intake::Image { bytes, media_type } = intake(&picture(9000, 9, format)) else { panic!("{format:?}") };
+    for (format, expected) in [
+        (ImageFormat::Png, "image/png"),
+        (ImageFormat::Jpeg, "image/jpeg"),
+        (ImageFormat::WebP, "image/png"),
+    ] {
+        let Intake::Image { bytes, media_type } = intake(&picture(9000, 9, format)) else {
+            panic!("{format:?}")
+        };
         let scaled = image::load_from_memory(&bytes).unwrap();
-        assert_eq!((scaled.width(), scaled.height(), &*media_type), (2000, 2, expected));
+        assert_eq!(
+            (scaled.width(), scaled.height(), &*media_type),
+            (2000, 2, expected)
+        );
     }
     let small = picture(3, 3, ImageFormat::Png);
-    assert_eq!(intake(&small), Intake::Image { bytes: small, media_type: "image/png".into() });
+    assert_eq!(
+        intake(&small),
+        Intake::Image {
+            bytes: small,
+            media_type: "image/png".into()
+        }
+    );
 }
 
 #[test]
 fn what_is_not_a_sound_image_is_text_or_other() {
-    assert_eq!(intake(b"GIF89a is a format"), Intake::Text("GIF89a is a format".into()));
+    assert_eq!(
+        intake(b"GIF89a is a format"),
+        Intake::Text("GIF89a is a format".into())
+    );
     assert_eq!(intake(b"\xff\xfea\0"), Intake::Text("a".into()));
     assert_eq!(intake(b"%PDF-1.7\n"), Intake::Other);
     let png = picture(30, 30, ImageFormat::Png);
@@ -45,19 +63,38 @@ async fn read_goes_by_the_bytes_and_not_by_the_name() {
     let chat = Chat::new(Workspace);
     chat.put("fake.png", "text");
     chat.put("real.txt", picture(3, 3, ImageFormat::Jpeg));
-    assert_eq!(ok(chat.call("read", json!({"path": "fake.png"})).await), "1\ttext\n");
-    let image = chat.call("read", json!({"path": "real.txt"})).await.images.remove(0);
     assert_eq!(
-        (&*image.media_type, chat.get(&format!("../data/files/{}", image.hash))),
+        ok(chat.call("read", json!({"path": "fake.png"})).await),
+        "1\ttext\n"
+    );
+    let image = chat
+        .call("read", json!({"path": "real.txt"}))
+        .await
+        .images
+        .remove(0);
+    assert_eq!(
+        (
+            &*image.media_type,
+            chat.get(&format!("../data/files/{}", image.hash))
+        ),
         ("image/jpeg", chat.get("real.txt"))
     );
 }
 
 #[test]
 fn a_photo_is_turned_upright() {
-    let sideways = b"\xff\xe1\0\x22Exif\0\0MM\0\x2a\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0";
+    let sideways =
+        b"\xff\xe1\0\x22Exif\0\0MM\0\x2a\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0";
     let mut photo = picture(8, 4, ImageFormat::Jpeg);
     photo.splice(2..2, *sideways);
-    let Intake::Image { bytes, .. } = intake(&photo) else { panic!("not an image") };
-    assert_eq!(image::load_from_memory(&bytes).unwrap().into_rgb8().dimensions(), (4, 8));
+    let Intake::Image { bytes, .. } = intake(&photo) else {
+        panic!("not an image")
+    };
+    assert_eq!(
+        image::load_from_memory(&bytes)
+            .unwrap()
+            .into_rgb8()
+            .dimensions(),
+        (4, 8)
+    );
 }

@@ -34,8 +34,13 @@ fn hanging_up() -> (String, std::sync::mpsc::Receiver<()>) {
 }
 
 async fn served(permissions: Permissions, trusted: bool) -> Chat {
-    let config = McpConfig { trusted, ..scripted() };
-    let chat = Chat::with(permissions, |options| options.mcp = [("t".into(), config)].into());
+    let config = McpConfig {
+        trusted,
+        ..scripted()
+    };
+    let chat = Chat::with(permissions, |options| {
+        options.mcp = [("t".into(), config)].into()
+    });
     assert_eq!(chat.tools.prepare(permissions).await.notices, []);
     chat
 }
@@ -43,22 +48,56 @@ async fn served(permissions: Permissions, trusted: bool) -> Chat {
 #[tokio::test]
 async fn a_servers_tools_get_names_that_every_provider_takes() {
     let chat = served(Full, false).await;
-    let names: Vec<String> = chat.tools.prepare(Full).await.tools.into_iter().skip(7).map(|tool| tool.name).collect();
+    let names: Vec<String> = chat
+        .tools
+        .prepare(Full)
+        .await
+        .tools
+        .into_iter()
+        .skip(7)
+        .map(|tool| tool.name)
+        .collect();
     assert_eq!(names[..4], ["t__die", "t__echo", "t__fail", "t__hang"]);
     assert!(names[4].starts_with("t__odd_name_"));
-    assert_eq!(ok(chat.call(&names[4], json!({"text": KEY})).await), "[redacted]");
-    fails(chat.call("t__fail", json!({"text": "no luck"})).await, "no luck");
+    assert_eq!(
+        ok(chat.call(&names[4], json!({"text": KEY})).await),
+        "[redacted]"
+    );
+    fails(
+        chat.call("t__fail", json!({"text": "no luck"})).await,
+        "no luck",
+    );
     fails(chat.call("t__echo", json!([1])).await, "not valid");
-    assert!(ok(chat.call("t__echo", json!({"text": "x".repeat(99_000)})).await).contains("$ODA_FILES/"));
+    assert!(
+        ok(chat
+            .call("t__echo", json!({"text": "x".repeat(99_000)}))
+            .await)
+        .contains("$ODA_FILES/")
+    );
 
-    let chat = Chat::with(Full, |options| options.mcp = [("1pass".into(), scripted())].into());
-    assert!(chat.tools.prepare(Full).await.tools[7].name.starts_with("_1pass__die_"));
+    let chat = Chat::with(Full, |options| {
+        options.mcp = [("1pass".into(), scripted())].into()
+    });
+    assert!(
+        chat.tools.prepare(Full).await.tools[7]
+            .name
+            .starts_with("_1pass__die_")
+    );
 }
 
 #[tokio::test]
 async fn outside_full_a_call_asks_unless_the_server_is_trusted() {
-    for (permissions, trusted, asks) in [(Workspace, false, true), (Workspace, true, false), (ReadOnly, true, true)] {
-        assert_eq!(served(permissions, trusted).await.asks("t__echo", json!({})), asks);
+    for (permissions, trusted, asks) in [
+        (Workspace, false, true),
+        (Workspace, true, false),
+        (ReadOnly, true, true),
+    ] {
+        assert_eq!(
+            served(permissions, trusted)
+                .await
+                .asks("t__echo", json!({})),
+            asks
+        );
     }
 }
 
@@ -79,41 +118,80 @@ async fn a_call_that_hangs_can_be_stopped_and_times_out() {
         cancel.cancel();
     };
     assert_eq!(
-        tokio::join!(chat.finish(chat.plan("t__hang", &json!({}), false), cancel.clone()), stop).0,
+        tokio::join!(
+            chat.finish(chat.plan("t__hang", &json!({}), false), cancel.clone()),
+            stop
+        )
+        .0,
         ToolResult::aborted()
     );
 
-    let impatient = McpConfig { timeout: Some(1), ..scripted() };
-    let chat = Chat::with(Full, |options| options.mcp = [("t".into(), impatient)].into());
+    let impatient = McpConfig {
+        timeout: Some(1),
+        ..scripted()
+    };
+    let chat = Chat::with(Full, |options| {
+        options.mcp = [("t".into(), impatient)].into()
+    });
     chat.tools.prepare(Full).await;
-    fails(chat.call("t__hang", json!({})).await, "did not answer within 1 s");
+    fails(
+        chat.call("t__hang", json!({})).await,
+        "did not answer within 1 s",
+    );
 }
 
 #[tokio::test]
 async fn a_server_that_dies_is_an_error_and_is_started_again() {
     let chat = served(Full, false).await;
     fails(chat.call("t__die", json!({})).await, "last words");
-    assert_eq!(ok(chat.call("t__echo", json!({"text": "back"})).await), "back");
+    assert_eq!(
+        ok(chat.call("t__echo", json!({"text": "back"})).await),
+        "back"
+    );
 }
 
 #[tokio::test]
 async fn a_server_that_cannot_start_is_a_notice_and_leaves_no_process() {
-    let silent = McpConfig { startup_timeout: Some(1), ..command(&["bash", "-c", &format!("{STUBBORN}; sleep 60")]) };
+    let silent = McpConfig {
+        startup_timeout: Some(1),
+        ..command(&["bash", "-c", &format!("{STUBBORN}; sleep 60")])
+    };
     let url = Some(format!(" {}/hush/mcp?token=hush é", hanging_up().0));
     let servers = [
         (McpConfig::default(), "either command or url"),
         (command(&["no-such-program"]), "No such file"),
-        (command(&["bash", "-c", "echo bad flag >&2; exit 4"]), "bad flag (exit code 4)"),
-        (McpConfig { url, ..Default::default() }, "not available"),
-        (McpConfig { url: Some("localhost:1/mcp".into()), ..Default::default() }, "must start with http://"),
+        (
+            command(&["bash", "-c", "echo bad flag >&2; exit 4"]),
+            "bad flag (exit code 4)",
+        ),
+        (
+            McpConfig {
+                url,
+                ..Default::default()
+            },
+            "not available",
+        ),
+        (
+            McpConfig {
+                url: Some("localhost:1/mcp".into()),
+                ..Default::default()
+            },
+            "must start with http://",
+        ),
         (silent, "within 1 s"),
     ];
-    let configs = servers.iter().enumerate().map(|(index, (config, _))| (index.to_string(), config.clone()));
+    let configs = servers
+        .iter()
+        .enumerate()
+        .map(|(index, (config, _))| (index.to_string(), config.clone()));
     let chat = Chat::with(Full, |options| options.mcp = configs.collect());
     let prepared = chat.tools.prepare(Full).await;
     assert_eq!((prepared.tools.len(), prepared.notices.len()), (7, 6));
     for (notice, (_, words)) in prepared.notices.iter().zip(servers) {
-        assert!(notice.message.contains(words) && !notice.message.contains("hush"), "{notice}");
+        assert!(
+            notice.message.contains(words) && !notice.message.contains("hush"),
+            "{notice}"
+        );
     }
     until(|| !chat.has("held") || !chat.is_held()).await;
 }
@@ -121,12 +199,26 @@ async fn a_server_that_cannot_start_is_a_notice_and_leaves_no_process() {
 #[tokio::test]
 async fn a_servers_credentials_count_as_secrets() {
     let headers = [("Authorization".into(), "Bearer abcdefgh1234".into())].into();
-    let env = [("API_TOKEN".into(), "zyxwvuts9876".into()), ("FOLDER".into(), "/some/folder".into())].into();
+    let env = [
+        ("API_TOKEN".into(), "zyxwvuts9876".into()),
+        ("FOLDER".into(), "/some/folder".into()),
+    ]
+    .into();
     let chat = Chat::with(Full, |options| {
-        options.mcp = [("t".into(), McpConfig { headers, env, ..Default::default() })].into()
+        options.mcp = [(
+            "t".into(),
+            McpConfig {
+                headers,
+                env,
+                ..Default::default()
+            },
+        )]
+        .into()
     });
     assert_eq!(
-        ok(chat.bash("echo abcdefgh1234 zyxwvuts9876 /some/folder").await),
+        ok(chat
+            .bash("echo abcdefgh1234 zyxwvuts9876 /some/folder")
+            .await),
         "[redacted] [redacted] /some/folder\n"
     );
 }
@@ -135,13 +227,30 @@ async fn a_servers_credentials_count_as_secrets() {
 #[tokio::test]
 async fn a_loopback_server_is_reached_without_a_proxy_or_certificates() {
     if let Ok(url) = std::env::var("SCRATCH_URL") {
-        let config = McpConfig { url: Some(url), ..Default::default() };
-        Chat::with(Full, |options| options.mcp = [("t".into(), config)].into()).tools.prepare(Full).await;
+        let config = McpConfig {
+            url: Some(url),
+            ..Default::default()
+        };
+        Chat::with(Full, |options| options.mcp = [("t".into(), config)].into())
+            .tools
+            .prepare(Full)
+            .await;
         return;
     }
     let [(server, server_calls), (proxy, proxy_calls)] = [hanging_up(), hanging_up()];
     let mut again = std::process::Command::new(std::env::current_exe().unwrap());
-    again.arg("a_loopback_server_is_reached").env_clear().env("SCRATCH_URL", server).env("HTTP_PROXY", proxy);
-    assert!(again.env("SSL_CERT_FILE", "/dev/null").output().unwrap().status.success());
+    again
+        .arg("a_loopback_server_is_reached")
+        .env_clear()
+        .env("SCRATCH_URL", server)
+        .env("HTTP_PROXY", proxy);
+    assert!(
+        again
+            .env("SSL_CERT_FILE", "/dev/null")
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
     assert!(server_calls.try_recv().is_ok() && proxy_calls.try_recv().is_err());
 }

@@ -7,11 +7,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::Responder;
 use agent_client_protocol::v1::schema::{
-    AgentCapabilities, CloseSessionRequest, CloseSessionResponse, Implementation, InitializeResponse,
-    ListSessionsRequest, ListSessionsResponse, LoadSessionRequest, LoadSessionResponse, McpCapabilities, McpServer,
-    NewSessionRequest, NewSessionResponse, PromptCapabilities, PromptRequest, PromptResponse, SessionCapabilities,
-    SessionCloseCapabilities, SessionId, SessionInfo, SessionListCapabilities, SessionMode, SessionModeState,
-    SetSessionModeRequest, SetSessionModeResponse,
+    AgentCapabilities, CloseSessionRequest, CloseSessionResponse, Implementation,
+    InitializeResponse, ListSessionsRequest, ListSessionsResponse, LoadSessionRequest,
+    LoadSessionResponse, McpCapabilities, McpServer, NewSessionRequest, NewSessionResponse,
+    PromptCapabilities, PromptRequest, PromptResponse, SessionCapabilities,
+    SessionCloseCapabilities, SessionId, SessionInfo, SessionListCapabilities, SessionMode,
+    SessionModeState, SetSessionModeRequest, SetSessionModeResponse,
 };
 use agent_client_protocol::{Error, Result};
 use oda_core::{ChatId, Code, Command, Mark, Refusal, Settings, View};
@@ -37,30 +38,45 @@ pub struct Agent {
 
 /// A client that asks for another version is told of this one, and decides whether to go on.
 pub fn greeting() -> InitializeResponse {
-    let sessions =
-        SessionCapabilities::new().list(SessionListCapabilities::new()).close(SessionCloseCapabilities::new());
+    let sessions = SessionCapabilities::new()
+        .list(SessionListCapabilities::new())
+        .close(SessionCloseCapabilities::new());
     let capabilities = AgentCapabilities::new()
         .load_session(true)
         .prompt_capabilities(PromptCapabilities::new().image(true).embedded_context(true))
         .mcp_capabilities(McpCapabilities::new().http(true))
         .session_capabilities(sessions);
     let name = Implementation::new("oda", env!("CARGO_PKG_VERSION")).title("Oda");
-    InitializeResponse::new(ProtocolVersion::V1).agent_capabilities(capabilities).agent_info(name)
+    InitializeResponse::new(ProtocolVersion::V1)
+        .agent_capabilities(capabilities)
+        .agent_info(name)
 }
 
 fn modes(view: &View) -> SessionModeState {
     let all = PERMISSIONS.map(|(name, about)| SessionMode::new(name, name).description(about));
-    SessionModeState::new(spelling(view.settings.permissions.unwrap_or_default()), all.into())
+    SessionModeState::new(
+        spelling(view.settings.permissions.unwrap_or_default()),
+        all.into(),
+    )
 }
 
 fn absolute(folder: &Path) -> Result<&Path> {
-    let refusal = || error(Refusal::invalid(format!("cwd must be an absolute path, which {folder:?} is not")));
-    Some(folder).filter(|folder| folder.is_absolute()).ok_or_else(refusal)
+    let refusal = || {
+        error(Refusal::invalid(format!(
+            "cwd must be an absolute path, which {folder:?} is not"
+        )))
+    };
+    Some(folder)
+        .filter(|folder| folder.is_absolute())
+        .ok_or_else(refusal)
 }
 
 impl Agent {
     pub fn new(host: Host) -> Self {
-        Self { host, open: Mutex::default() }
+        Self {
+            host,
+            open: Mutex::default(),
+        }
     }
 
     fn sessions(&self) -> MutexGuard<'_, HashMap<SessionId, Open>> {
@@ -68,9 +84,16 @@ impl Agent {
     }
 
     fn session(&self, id: &SessionId) -> Result<Open> {
-        let refusal =
-            || Refusal::new(Code::SessionNotFound, "no such session is open; use session/new or session/load");
-        self.sessions().get(id).cloned().ok_or_else(|| error(refusal()))
+        let refusal = || {
+            Refusal::new(
+                Code::SessionNotFound,
+                "no such session is open; use session/new or session/load",
+            )
+        };
+        self.sessions()
+            .get(id)
+            .cloned()
+            .ok_or_else(|| error(refusal()))
     }
 
     async fn prepare(&self, chat: &ChatHandle, servers: Vec<McpServer>) -> Result<View> {
@@ -82,7 +105,8 @@ impl Agent {
     fn run(&self, chat: ChatHandle, session: Session) {
         let (mailbox, mail) = mpsc::unbounded_channel();
         tokio::spawn(session.run(mailbox.downgrade(), mail));
-        self.sessions().insert(chat.id().to_string().into(), Open { chat, mailbox });
+        self.sessions()
+            .insert(chat.id().to_string().into(), Open { chat, mailbox });
     }
 
     /// The chat comes to be with its first prompt.
@@ -92,9 +116,14 @@ impl Agent {
         reply: Responder<NewSessionResponse>,
         client: Client,
     ) -> Result<()> {
-        let chat = self.host.start(None, absolute(&request.cwd)?).map_err(error)?;
+        let chat = self
+            .host
+            .start(None, absolute(&request.cwd)?)
+            .map_err(error)?;
         let view = self.prepare(&chat, request.mcp_servers).await?;
-        let session = Session::open(chat.clone(), &view, client, None).await.map_err(error)?;
+        let session = Session::open(chat.clone(), &view, client, None)
+            .await
+            .map_err(error)?;
         // The client must know the id before the first update.
         reply.respond(NewSessionResponse::new(chat.id().to_string()).modes(modes(&view)))?;
         self.run(chat, session);
@@ -110,8 +139,13 @@ impl Agent {
         let id: ChatId = request.session_id.to_string().parse().map_err(error)?;
         let chat = self.host.chat(&id).await.map_err(error)?;
         let view = self.prepare(&chat, request.mcp_servers).await?;
-        let mut session = Session::open(chat.clone(), &view, client, Some(Cursor::default())).await.map_err(error)?;
-        session.replay(absolute(&request.cwd)?).await.map_err(error)?;
+        let mut session = Session::open(chat.clone(), &view, client, Some(Cursor::default()))
+            .await
+            .map_err(error)?;
+        session
+            .replay(absolute(&request.cwd)?)
+            .await
+            .map_err(error)?;
         reply.respond(LoadSessionResponse::new().modes(modes(&view)))?;
         self.run(chat, session);
         Ok(())
@@ -119,38 +153,64 @@ impl Agent {
 
     pub async fn list(&self, request: ListSessionsRequest) -> Result<ListSessionsResponse> {
         let start = request.cursor.as_deref().map_or(Ok(0), str::parse::<usize>);
-        let start = start.map_err(|_| error(Refusal::invalid("the cursor must be a nextCursor from session/list")))?;
-        let folder = request.cwd.map(|folder| folder.canonicalize().unwrap_or(folder));
+        let start = start.map_err(|_| {
+            error(Refusal::invalid(
+                "the cursor must be a nextCursor from session/list",
+            ))
+        })?;
+        let folder = request
+            .cwd
+            .map(|folder| folder.canonicalize().unwrap_or(folder));
         let mut chats = self.host.list().await.map_err(error)?;
         chats.retain(|chat| {
             !chat.damaged
                 && chat.mark != Mark::Archived
-                && folder.as_ref().is_none_or(|folder| folder == Path::new(&chat.cwd))
+                && folder
+                    .as_ref()
+                    .is_none_or(|folder| folder == Path::new(&chat.cwd))
         });
         let next = Some(start.saturating_add(PAGE_CHATS)).filter(|next| *next < chats.len());
         let page = chats.into_iter().skip(start).take(PAGE_CHATS).map(|chat| {
-            let updated = jiff::Timestamp::from_millisecond(chat.updated as i64).ok().map(|time| time.to_string());
-            SessionInfo::new(chat.id.to_string(), chat.cwd).title(chat.title).updated_at(updated)
+            let updated = jiff::Timestamp::from_millisecond(chat.updated as i64)
+                .ok()
+                .map(|time| time.to_string());
+            SessionInfo::new(chat.id.to_string(), chat.cwd)
+                .title(chat.title)
+                .updated_at(updated)
         });
-        Ok(ListSessionsResponse::new(page.collect()).next_cursor(next.map(|next| next.to_string())))
+        Ok(
+            ListSessionsResponse::new(page.collect())
+                .next_cursor(next.map(|next| next.to_string())),
+        )
     }
 
     pub async fn set_mode(&self, request: SetSessionModeRequest) -> Result<SetSessionModeResponse> {
         let chat = self.session(&request.session_id)?.chat;
         let permissions = serde_json::from_value(request.mode_id.to_string().into())
             .map_err(|cause| error(Refusal::invalid(format!("there is no such mode: {cause}"))))?;
-        let settings = Settings { permissions: Some(permissions), ..chat.view().await.map_err(error)?.own_settings };
-        chat.command(Command::Configure { settings }).await.map_err(error)?;
+        let settings = Settings {
+            permissions: Some(permissions),
+            ..chat.view().await.map_err(error)?.own_settings
+        };
+        chat.command(Command::Configure { settings })
+            .await
+            .map_err(error)?;
         Ok(SetSessionModeResponse::new())
     }
 
     pub fn prompt(&self, request: PromptRequest, reply: Responder<PromptResponse>) -> Result<()> {
-        let (open, draft) = (self.session(&request.session_id)?, intake::draft(request.prompt).map_err(error)?);
-        open.mailbox.send(Mail::Prompt(draft, Box::new(reply))).map_err(|_| Error::internal_error())
+        let (open, draft) = (
+            self.session(&request.session_id)?,
+            intake::draft(request.prompt).map_err(error)?,
+        );
+        open.mailbox
+            .send(Mail::Prompt(draft, Box::new(reply)))
+            .map_err(|_| Error::internal_error())
     }
 
     pub fn cancel(&self, id: &SessionId) -> Result<()> {
-        self.session(id).map(|open| drop(open.mailbox.send(Mail::Cancel)))
+        self.session(id)
+            .map(|open| drop(open.mailbox.send(Mail::Cancel)))
     }
 
     pub fn close(&self, request: &CloseSessionRequest) -> Result<CloseSessionResponse> {

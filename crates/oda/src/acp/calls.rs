@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use agent_client_protocol::v1::schema::{
-    Diff, SessionUpdate, ToolCall, ToolCallContent, ToolCallLocation, ToolCallStatus, ToolCallUpdate,
-    ToolCallUpdateFields, ToolKind,
+    Diff, SessionUpdate, ToolCall, ToolCallContent, ToolCallLocation, ToolCallStatus,
+    ToolCallUpdate, ToolCallUpdateFields, ToolKind,
 };
 use oda_core::text::head_and_tail;
 use oda_core::{Approval, CallEntry, CallId, CallStatus, Progress};
@@ -42,7 +42,9 @@ pub fn announce(call: &CallEntry, cwd: &Path) -> SessionUpdate {
         _ => ToolKind::Other,
     };
     let arguments: Option<Value> = serde_json::from_str(&call.arguments).ok();
-    let path = arguments.as_ref().and_then(|arguments| arguments["path"].as_str());
+    let path = arguments
+        .as_ref()
+        .and_then(|arguments| arguments["path"].as_str());
     let place = path
         .filter(|_| matches!(kind, ToolKind::Read | ToolKind::Edit))
         .map(|path| ToolCallLocation::new(cwd.join(path)));
@@ -52,32 +54,55 @@ pub fn announce(call: &CallEntry, cwd: &Path) -> SessionUpdate {
 
 pub fn printed(call: &mut CallEntry, more: &str) -> SessionUpdate {
     call.output.push_str(more);
-    call.output.drain(..call.output.ceil_char_boundary(call.output.len().saturating_sub(LIVE_BYTES)));
-    update(call, ToolCallUpdateFields::new().content(vec![verbatim(&call.output)]))
+    call.output.drain(
+        ..call
+            .output
+            .ceil_char_boundary(call.output.len().saturating_sub(LIVE_BYTES)),
+    );
+    update(
+        call,
+        ToolCallUpdateFields::new().content(vec![verbatim(&call.output)]),
+    )
 }
 
 pub fn lost(call: &CallEntry) -> SessionUpdate {
-    update(call, ToolCallUpdateFields::new().status(ToolCallStatus::Failed))
+    update(
+        call,
+        ToolCallUpdateFields::new().status(ToolCallStatus::Failed),
+    )
 }
 
 pub fn progress(call: &CallEntry, progress: &Progress, cwd: &Path) -> Option<SessionUpdate> {
     let fields = ToolCallUpdateFields::new();
     let Some(result) = &progress.result else {
-        return progress.started_at.map(|_| update(call, fields.status(ToolCallStatus::InProgress)));
+        return progress
+            .started_at
+            .map(|_| update(call, fields.status(ToolCallStatus::InProgress)));
     };
     let with = |words: &str, text: &str| {
-        [words.into()].into_iter().chain((!text.is_empty()).then(|| verbatim(text))).collect()
+        [words.into()]
+            .into_iter()
+            .chain((!text.is_empty()).then(|| verbatim(text)))
+            .collect()
     };
-    let diff = result.change.as_ref().and_then(|change| Some((cwd.join(&change.path), change.diff.as_deref()?)));
+    let diff = result
+        .change
+        .as_ref()
+        .and_then(|change| Some((cwd.join(&change.path), change.diff.as_deref()?)));
     let content = match (result.status, diff) {
         (CallStatus::Ok, Some((path, diff))) => hunks(&path, diff),
         (CallStatus::Aborted, _) => with("Stopped.", &call.output),
-        (CallStatus::ToolOutcomeUnknown, _) => {
-            with("The outcome is unknown: Oda ended while this ran.", result.evidence.as_ref().unwrap_or(&call.output))
-        }
+        (CallStatus::ToolOutcomeUnknown, _) => with(
+            "The outcome is unknown: Oda ended while this ran.",
+            result.evidence.as_ref().unwrap_or(&call.output),
+        ),
         _ => vec![verbatim(&head_and_tail(&result.text, RESULT_BYTES))],
     };
-    let status = if result.status == CallStatus::Ok { ToolCallStatus::Completed } else { ToolCallStatus::Failed };
+    let status = if result.status == CallStatus::Ok {
+        ToolCallStatus::Completed
+    } else {
+        ToolCallStatus::Failed
+    };
     Some(update(call, fields.status(status).content(content)))
 }
 
@@ -85,21 +110,40 @@ pub fn progress(call: &CallEntry, progress: &Progress, cwd: &Path) -> Option<Ses
 fn hunks(path: &Path, diff: &str) -> Vec<ToolCallContent> {
     let hunks = diff.split("\n@@").map(|hunk| {
         let side = |sign: char| -> String {
-            hunk.split('\n').skip(1).filter_map(|line| Some(format!("{}\n", line.strip_prefix([sign, ' '])?))).collect()
+            hunk.split('\n')
+                .skip(1)
+                .filter_map(|line| Some(format!("{}\n", line.strip_prefix([sign, ' '])?)))
+                .collect()
         };
-        Diff::new(path, side('+')).old_text(Some(side('-')).filter(|old| !old.is_empty())).into()
+        Diff::new(path, side('+'))
+            .old_text(Some(side('-')).filter(|old| !old.is_empty()))
+            .into()
     });
     hunks.collect()
 }
 
-pub fn approval(id: CallId, call: Option<&CallEntry>, approval: &Approval, cwd: &Path) -> ToolCallUpdate {
+pub fn approval(
+    id: CallId,
+    call: Option<&CallEntry>,
+    approval: &Approval,
+    cwd: &Path,
+) -> ToolCallUpdate {
     let action: Vec<_> = approval.action.split('\n').map(visible).collect();
     // The reason holds the model's words, which must not be able to restyle the card.
     let mut content = vec![verbatim(&action.join("\n")), verbatim(&approval.reason)];
     if let Some(change) = call.and_then(Change::of) {
         let old = Some(change.old_string.clone()).filter(|old| !old.is_empty());
-        content.push(Diff::new(cwd.join(&change.path), &change.new_string).old_text(old).into());
+        content.push(
+            Diff::new(cwd.join(&change.path), &change.new_string)
+                .old_text(old)
+                .into(),
+        );
         content.extend(change.remark().map(Into::into));
     }
-    ToolCallUpdate::new(id.to_string(), ToolCallUpdateFields::new().title(call.map(title)).content(content))
+    ToolCallUpdate::new(
+        id.to_string(),
+        ToolCallUpdateFields::new()
+            .title(call.map(title))
+            .content(content),
+    )
 }

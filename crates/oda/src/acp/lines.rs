@@ -16,17 +16,30 @@ pub type Closed = Arc<OnceLock<()>>;
 
 pub fn standard_streams(
     closed: Closed,
-) -> Lines<impl Sink<String, Error = io::Error> + Send, impl Stream<Item = io::Result<String>> + Send> {
-    let outgoing = sink::unfold((tokio::io::stdout(), closed), |(mut out, closed), line: String| async move {
-        let written = async { out.write_all((line + "\n").as_bytes()).await.and(out.flush().await) }.await;
-        if written.as_ref().is_err_and(|error| error.kind() == ErrorKind::BrokenPipe) {
-            let _ = closed.set(());
-        }
-        written.map(|()| (out, closed))
-    });
-    let incoming = stream::try_unfold(BufReader::with_capacity(1 << 16, tokio::io::stdin()), |mut input| async move {
-        Ok(next_line(&mut input).await?.map(|line| (line, input)))
-    });
+) -> Lines<impl Sink<String, Error = io::Error> + Send, impl Stream<Item = io::Result<String>> + Send>
+{
+    let outgoing = sink::unfold(
+        (tokio::io::stdout(), closed),
+        |(mut out, closed), line: String| async move {
+            let written = async {
+                out.write_all((line + "\n").as_bytes())
+                    .await
+                    .and(out.flush().await)
+            }
+            .await;
+            if written
+                .as_ref()
+                .is_err_and(|error| error.kind() == ErrorKind::BrokenPipe)
+            {
+                let _ = closed.set(());
+            }
+            written.map(|()| (out, closed))
+        },
+    );
+    let incoming = stream::try_unfold(
+        BufReader::with_capacity(1 << 16, tokio::io::stdin()),
+        |mut input| async move { Ok(next_line(&mut input).await?.map(|line| (line, input))) },
+    );
     Lines::new(outgoing, incoming)
 }
 
@@ -34,7 +47,10 @@ async fn next_line(input: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Option
     let mut is_too_long = false;
     loop {
         let mut bytes = Vec::new();
-        let length = input.take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes).await?;
+        let length = input
+            .take(MAX_LINE_BYTES)
+            .read_until(b'\n', &mut bytes)
+            .await?;
         if length as u64 == MAX_LINE_BYTES && !bytes.ends_with(b"\n") {
             is_too_long = true;
             continue;

@@ -8,8 +8,8 @@ mod session;
 mod updates;
 
 use agent_client_protocol::v1::schema::{
-    CancelNotification, CloseSessionRequest, InitializeRequest, ListSessionsRequest, LoadSessionRequest,
-    NewSessionRequest, PromptRequest, SetSessionModeRequest,
+    CancelNotification, CloseSessionRequest, InitializeRequest, ListSessionsRequest,
+    LoadSessionRequest, NewSessionRequest, PromptRequest, SetSessionModeRequest,
 };
 use agent_client_protocol::{Error, ErrorCode, on_receive_notification, on_receive_request};
 use oda_core::{Code, Refusal};
@@ -24,7 +24,11 @@ use crate::signals::Signals;
 
 pub async fn serve(options: Options, choices: Choices) -> Ending {
     let mut signals = Signals::catch()?;
-    let host = Host::open(Options { defaults: choices.settings(), attended: true, ..options })?;
+    let host = Host::open(Options {
+        defaults: choices.settings(),
+        attended: true,
+        ..options
+    })?;
     show_start(&host);
     let (agent, pipe_closed) = (&Agent::new(host.clone()), lines::Closed::default());
     let connection = agent_client_protocol::Agent
@@ -35,23 +39,33 @@ pub async fn serve(options: Options, choices: Choices) -> Ending {
             on_receive_request!(),
         )
         .on_receive_request(
-            async |request: NewSessionRequest, reply, client| agent.start(request, reply, client).await,
+            async |request: NewSessionRequest, reply, client| {
+                agent.start(request, reply, client).await
+            },
             on_receive_request!(),
         )
         .on_receive_request(
-            async |request: LoadSessionRequest, reply, client| agent.load(request, reply, client).await,
+            async |request: LoadSessionRequest, reply, client| {
+                agent.load(request, reply, client).await
+            },
             on_receive_request!(),
         )
         .on_receive_request(
-            async |request: ListSessionsRequest, reply, _| reply.respond_with_result(agent.list(request).await),
+            async |request: ListSessionsRequest, reply, _| {
+                reply.respond_with_result(agent.list(request).await)
+            },
             on_receive_request!(),
         )
         .on_receive_request(
-            async |request: SetSessionModeRequest, reply, _| reply.respond_with_result(agent.set_mode(request).await),
+            async |request: SetSessionModeRequest, reply, _| {
+                reply.respond_with_result(agent.set_mode(request).await)
+            },
             on_receive_request!(),
         )
         .on_receive_request(
-            async |request: CloseSessionRequest, reply, _| reply.respond_with_result(agent.close(&request)),
+            async |request: CloseSessionRequest, reply, _| {
+                reply.respond_with_result(agent.close(&request))
+            },
             on_receive_request!(),
         )
         .on_receive_request(
@@ -82,9 +96,11 @@ pub async fn serve(options: Options, choices: Choices) -> Ending {
 fn error(refusal: Refusal) -> Error {
     let code = match refusal.code {
         Code::SessionNotFound => ErrorCode::RESOURCE_NOT_FOUND,
-        Code::RequestInvalid | Code::PromptEmpty | Code::PromptTooLarge | Code::GoalBadOption | Code::GoalEmpty => {
-            ErrorCode::INVALID_PARAMS
-        }
+        Code::RequestInvalid
+        | Code::PromptEmpty
+        | Code::PromptTooLarge
+        | Code::GoalBadOption
+        | Code::GoalEmpty => ErrorCode::INVALID_PARAMS,
         _ => ErrorCode::INTERNAL_ERROR,
     };
     Error::new(code, refusal.message).data(json!({ "code": refusal.code }))

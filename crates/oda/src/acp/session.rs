@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use agent_client_protocol::v1::schema::{
-    PermissionOption, PermissionOptionKind, PromptResponse, RequestPermissionOutcome, RequestPermissionRequest,
-    SessionNotification, SessionUpdate, StopReason,
+    PermissionOption, PermissionOptionKind, PromptResponse, RequestPermissionOutcome,
+    RequestPermissionRequest, SessionNotification, SessionUpdate, StopReason,
 };
 use agent_client_protocol::v1::{ConnectionTo, Responder};
 use oda_core::{
-    Accepted, Answer, Approval, Asking, CallId, Command, Event, GoalCommand, GoalState, Outcome, Question, Refusal,
-    TurnId, View,
+    Accepted, Answer, Approval, Asking, CallId, Command, Event, GoalCommand, GoalState, Outcome,
+    Question, Refusal, TurnId, View,
 };
 use oda_host::{ChatHandle, Cursor, Draft, Follower};
 use tokio::sync::mpsc::{UnboundedReceiver, WeakUnboundedSender};
@@ -45,7 +45,12 @@ pub struct Session {
 }
 
 impl Session {
-    pub async fn open(chat: ChatHandle, view: &View, client: Client, from: Option<Cursor>) -> Result<Self, Refusal> {
+    pub async fn open(
+        chat: ChatHandle,
+        view: &View,
+        client: Client,
+        from: Option<Cursor>,
+    ) -> Result<Self, Refusal> {
         Ok(Self {
             follower: chat.follow(from).await?,
             updates: Updates::new(&view.cwd),
@@ -62,7 +67,9 @@ impl Session {
     /// A send fails only when the client has gone, and then the program ends.
     fn tell(&self, updates: impl IntoIterator<Item = SessionUpdate>) {
         for update in updates {
-            let _ = self.client.send_notification(SessionNotification::new(self.chat.id().to_string(), update));
+            let _ = self
+                .client
+                .send_notification(SessionNotification::new(self.chat.id().to_string(), update));
         }
     }
 
@@ -82,20 +89,37 @@ impl Session {
             }
         };
         let view = self.view.clone();
-        if editors_folder.canonicalize().is_ok_and(|folder| folder != Path::new(&view.cwd)) {
+        if editors_folder
+            .canonicalize()
+            .is_ok_and(|folder| folder != Path::new(&view.cwd))
+        {
             self.say(&format!("This chat works in {}.", view.cwd));
         }
         if view.queue_held {
-            let items: String = view.queue.iter().map(|item| format!("\n- {}", item.text)).collect();
-            self.say(&format!("These messages wait, and will run before your next one:\n{items}"));
+            let items: String = view
+                .queue
+                .iter()
+                .map(|item| format!("\n- {}", item.text))
+                .collect();
+            self.say(&format!(
+                "These messages wait, and will run before your next one:\n{items}"
+            ));
         }
-        if view.goal.as_ref().is_some_and(|goal| goal.goal.state == GoalState::Active && !goal.going) {
+        if view
+            .goal
+            .as_ref()
+            .is_some_and(|goal| goal.goal.state == GoalState::Active && !goal.going)
+        {
             self.say("The goal is on hold. `/goal resume` goes on with it.");
         }
         Ok(())
     }
 
-    pub async fn run(mut self, mailbox: WeakUnboundedSender<Mail>, mut mail: UnboundedReceiver<Mail>) {
+    pub async fn run(
+        mut self,
+        mailbox: WeakUnboundedSender<Mail>,
+        mut mail: UnboundedReceiver<Mail>,
+    ) {
         self.tell([updates::commands()]);
         let refusal = loop {
             self.ask(&mailbox);
@@ -122,19 +146,30 @@ impl Session {
     async fn take(&mut self, mail: Mail) {
         match mail {
             Mail::Prompt(draft, reply) => self.prompt(draft, reply).await,
-            Mail::Withdrawn(call) if self.view.asking.as_ref().is_none_or(|asking| asking.call != call) => {}
+            Mail::Withdrawn(call)
+                if self
+                    .view
+                    .asking
+                    .as_ref()
+                    .is_none_or(|asking| asking.call != call) => {}
             Mail::Cancel | Mail::Withdrawn(_) => {
                 self.cancelled = !self.waiting.is_empty();
                 let _ = self.chat.command(Command::Stop { turn: None }).await;
             }
             // It is refused if the turn was stopped meanwhile, which the client knows.
-            Mail::Answer(call, answer) => drop(self.chat.command(Command::Answer { call, answer }).await),
+            Mail::Answer(call, answer) => {
+                drop(self.chat.command(Command::Answer { call, answer }).await)
+            }
         }
     }
 
     /// The model's own question, if one is open here.
     fn open_question(&self) -> Option<&Asking> {
-        let asking = self.view.asking.as_ref().filter(|_| !self.view.held_elsewhere);
+        let asking = self
+            .view
+            .asking
+            .as_ref()
+            .filter(|_| !self.view.held_elsewhere);
         asking.filter(|asking| matches!(asking.question, Question::Open { .. }))
     }
 
@@ -146,11 +181,16 @@ impl Session {
         let goal_command = GoalCommand::parse(&draft.text);
         let question = self.open_question().filter(|_| goal_command.is_none());
         let accepted = match question {
-            Some(_) if !draft.uploads.is_empty() => {
-                Err(Refusal::invalid("answer the question in words first, and send the files after that"))
-            }
+            Some(_) if !draft.uploads.is_empty() => Err(Refusal::invalid(
+                "answer the question in words first, and send the files after that",
+            )),
             Some(Asking { call, question }) => {
-                self.chat.command(Command::Answer { call: *call, answer: answer(question, &draft.text) }).await
+                self.chat
+                    .command(Command::Answer {
+                        call: *call,
+                        answer: answer(question, &draft.text),
+                    })
+                    .await
             }
             None => {
                 draft.id = Some(self.updates.own_message());
@@ -181,10 +221,17 @@ impl Session {
         self.tell(updates);
         let Event::View { view } = event else { return };
         self.view = *view;
-        let question = self.open_question().filter(|_| !self.cancelled).map(|asking| &asking.question);
+        let question = self
+            .open_question()
+            .filter(|_| !self.cancelled)
+            .map(|asking| &asking.question);
         if let Some(Question::Open { text, options }) = question {
             // Not every editor can ask for free text, so the prompt ends and the next one is the answer.
-            let options: String = options.iter().zip(1..).map(|(option, n)| format!("\n{n}. {option}")).collect();
+            let options: String = options
+                .iter()
+                .zip(1..)
+                .map(|(option, n)| format!("\n{n}. {option}"))
+                .collect();
             if self.asked != self.view.asking {
                 self.say(&format!("{text}\n{options}"));
                 self.asked.clone_from(&self.view.asking);
@@ -200,7 +247,9 @@ impl Session {
         match self.view.failure_since(self.earlier_turn) {
             _ if self.cancelled => Ok(StopReason::Cancelled),
             Some(refusal) => Err(refusal.clone()),
-            None if turn.is_some_and(|turn| turn.outcome != Outcome::Completed) => Ok(StopReason::Cancelled),
+            None if turn.is_some_and(|turn| turn.outcome != Outcome::Completed) => {
+                Ok(StopReason::Cancelled)
+            }
             None if self.updates.was_cut_off => Ok(StopReason::MaxTokens),
             None => Ok(StopReason::EndTurn),
         }
@@ -209,25 +258,47 @@ impl Session {
     fn end(&mut self, outcome: &Result<StopReason, Refusal>) {
         self.cancelled = false;
         for reply in self.waiting.drain(..) {
-            let _ = reply.respond_with_result(outcome.clone().map(PromptResponse::new).map_err(error));
+            let _ =
+                reply.respond_with_result(outcome.clone().map(PromptResponse::new).map_err(error));
         }
     }
 
     /// Puts an approval to the user once. Anything but a clear yes is a no.
     fn ask(&mut self, mailbox: &WeakUnboundedSender<Mail>) {
-        let asking = self.view.asking.as_ref().filter(|_| !self.view.held_elsewhere && self.asked != self.view.asking);
-        let Some(Asking { call, question: Question::Approval(approval) }) = asking.cloned() else { return };
+        let asking = self
+            .view
+            .asking
+            .as_ref()
+            .filter(|_| !self.view.held_elsewhere && self.asked != self.view.asking);
+        let Some(Asking {
+            call,
+            question: Question::Approval(approval),
+        }) = asking.cloned()
+        else {
+            return;
+        };
         self.asked.clone_from(&self.view.asking);
-        let shown = calls::approval(call, self.updates.call(call), &approval, Path::new(&self.view.cwd));
-        let request = RequestPermissionRequest::new(self.chat.id().to_string(), shown, options(&approval));
-        let (answered, mailbox) = (self.client.send_request(request).block_task(), mailbox.clone());
+        let shown = calls::approval(
+            call,
+            self.updates.call(call),
+            &approval,
+            Path::new(&self.view.cwd),
+        );
+        let request =
+            RequestPermissionRequest::new(self.chat.id().to_string(), shown, options(&approval));
+        let (answered, mailbox) = (
+            self.client.send_request(request).block_task(),
+            mailbox.clone(),
+        );
         tokio::spawn(async move {
             let mail = match answered.await.map(|response| response.outcome) {
-                Ok(RequestPermissionOutcome::Selected(chosen)) => match chosen.option_id.to_string().as_str() {
-                    "once" => Mail::Answer(call, Answer::AllowOnce),
-                    "chat" => Mail::Answer(call, Answer::AllowForChat),
-                    _ => Mail::Answer(call, Answer::Refuse),
-                },
+                Ok(RequestPermissionOutcome::Selected(chosen)) => {
+                    match chosen.option_id.to_string().as_str() {
+                        "once" => Mail::Answer(call, Answer::AllowOnce),
+                        "chat" => Mail::Answer(call, Answer::AllowForChat),
+                        _ => Mail::Answer(call, Answer::Refuse),
+                    }
+                }
                 Ok(RequestPermissionOutcome::Cancelled) => Mail::Withdrawn(call),
                 // An editor that has closed has refused nothing.
                 Err(error) if agent_client_protocol::is_incoming_transport_closed(&error) => return,
@@ -242,7 +313,11 @@ fn options(approval: &Approval) -> Vec<PermissionOption> {
     let scope = visible(&approval.scope);
     vec![
         PermissionOption::new("once", "Allow once", PermissionOptionKind::AllowOnce),
-        PermissionOption::new("chat", format!("Allow {scope} for this chat"), PermissionOptionKind::AllowAlways),
+        PermissionOption::new(
+            "chat",
+            format!("Allow {scope} for this chat"),
+            PermissionOptionKind::AllowAlways,
+        ),
         PermissionOption::new("refuse", "Refuse", PermissionOptionKind::RejectOnce),
     ]
 }

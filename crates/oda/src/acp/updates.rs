@@ -4,12 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use agent_client_protocol::v1::schema::{
-    AvailableCommand, AvailableCommandInput, AvailableCommandsUpdate, ContentChunk, Cost, CurrentModeUpdate, Plan,
-    PlanEntry, PlanEntryPriority, PlanEntryStatus, SessionInfoUpdate, SessionUpdate, UnstructuredCommandInput,
-    UsageUpdate,
+    AvailableCommand, AvailableCommandInput, AvailableCommandsUpdate, ContentChunk, Cost,
+    CurrentModeUpdate, Plan, PlanEntry, PlanEntryPriority, PlanEntryStatus, SessionInfoUpdate,
+    SessionUpdate, UnstructuredCommandInput, UsageUpdate,
 };
 use oda_core::{
-    Body, COMMANDS, CallEntry, CallId, Channel, Cut, Entry, Event, GoalEvent, MessageId, Outcome, PlanStatus, View,
+    Body, COMMANDS, CallEntry, CallId, Channel, Cut, Entry, Event, GoalEvent, MessageId, Outcome,
+    PlanStatus, View,
 };
 
 use super::calls;
@@ -32,17 +33,27 @@ pub struct Updates {
 
 /// A command's name is one word, so `/goal pause` is `/goal` with an input.
 pub fn commands() -> SessionUpdate {
-    let commands = COMMANDS.iter().filter(|command| !command.name.contains(' ')).map(|command| {
-        let forms = COMMANDS.iter().filter_map(|form| form.usage.strip_prefix(command.name)).map(str::trim);
-        let hint = UnstructuredCommandInput::new(forms.collect::<Vec<_>>().join(" | "));
-        AvailableCommand::new(&command.name[1..], command.description).input(AvailableCommandInput::Unstructured(hint))
-    });
+    let commands = COMMANDS
+        .iter()
+        .filter(|command| !command.name.contains(' '))
+        .map(|command| {
+            let forms = COMMANDS
+                .iter()
+                .filter_map(|form| form.usage.strip_prefix(command.name))
+                .map(str::trim);
+            let hint = UnstructuredCommandInput::new(forms.collect::<Vec<_>>().join(" | "));
+            AvailableCommand::new(&command.name[1..], command.description)
+                .input(AvailableCommandInput::Unstructured(hint))
+        });
     SessionUpdate::AvailableCommandsUpdate(AvailableCommandsUpdate::new(commands.collect()))
 }
 
 impl Updates {
     pub fn new(cwd: &str) -> Self {
-        Self { cwd: cwd.into(), ..Self::default() }
+        Self {
+            cwd: cwd.into(),
+            ..Self::default()
+        }
     }
 
     /// An id for a message from the editor.
@@ -62,7 +73,11 @@ impl Updates {
     }
 
     fn text(&mut self, text: &str, begins: bool) -> SessionUpdate {
-        let gap = if std::mem::replace(&mut self.in_text, true) && begins { "\n\n" } else { "" };
+        let gap = if std::mem::replace(&mut self.in_text, true) && begins {
+            "\n\n"
+        } else {
+            ""
+        };
         SessionUpdate::AgentMessageChunk(ContentChunk::new(format!("{gap}{text}").into()))
     }
 
@@ -78,15 +93,32 @@ impl Updates {
     /// In a replay, a call's output is sent only with its result.
     pub fn of(&mut self, event: &Event, is_replay: bool) -> Vec<SessionUpdate> {
         match event {
-            Event::Entries { entries } => entries.iter().flat_map(|entry| self.entry(entry)).collect(),
-            Event::Delta { channel: Channel::Draft, .. } => Vec::new(),
-            Event::Delta { channel: Channel::Output, entry, text } => {
-                let update = self.open_calls.get_mut(entry).map(|call| calls::printed(call, text));
+            Event::Entries { entries } => {
+                entries.iter().flat_map(|entry| self.entry(entry)).collect()
+            }
+            Event::Delta {
+                channel: Channel::Draft,
+                ..
+            } => Vec::new(),
+            Event::Delta {
+                channel: Channel::Output,
+                entry,
+                text,
+            } => {
+                let update = self
+                    .open_calls
+                    .get_mut(entry)
+                    .map(|call| calls::printed(call, text));
                 update.filter(|_| !is_replay).into_iter().collect()
             }
             Event::Delta { channel, text, .. } => self.stream(*channel, text).into_iter().collect(),
-            Event::Progress { entry, progress, .. } => {
-                let update = self.open_calls.get(entry).and_then(|call| calls::progress(call, progress, &self.cwd));
+            Event::Progress {
+                entry, progress, ..
+            } => {
+                let update = self
+                    .open_calls
+                    .get(entry)
+                    .and_then(|call| calls::progress(call, progress, &self.cwd));
                 if progress.result.is_some() {
                     self.open_calls.remove(entry);
                 }
@@ -94,9 +126,13 @@ impl Updates {
             }
             Event::View { view } => self.view(view),
             Event::Reset => {
-                let calls = std::mem::take(&mut self.open_calls).into_values().map(|call| calls::lost(&call));
+                let calls = std::mem::take(&mut self.open_calls)
+                    .into_values()
+                    .map(|call| calls::lost(&call));
                 calls
-                    .chain([self.say("Not all of the above was saved. Load the chat again to see what was.")])
+                    .chain([self.say(
+                        "Not all of the above was saved. Load the chat again to see what was.",
+                    )])
                     .collect()
             }
         }
@@ -159,17 +195,30 @@ impl Updates {
             updates.push(SessionUpdate::Plan(Plan::new(entries.collect())));
         }
         if old.map_or("", |old| &old.title) != view.title {
-            updates.push(SessionUpdate::SessionInfoUpdate(SessionInfoUpdate::new().title(view.title.clone())));
+            updates.push(SessionUpdate::SessionInfoUpdate(
+                SessionInfoUpdate::new().title(view.title.clone()),
+            ));
         }
         if old.is_some_and(|old| old.settings.permissions != view.settings.permissions) {
             let mode = spelling(view.settings.permissions.unwrap_or_default());
-            updates.push(SessionUpdate::CurrentModeUpdate(CurrentModeUpdate::new(mode)));
+            updates.push(SessionUpdate::CurrentModeUpdate(CurrentModeUpdate::new(
+                mode,
+            )));
         }
-        if let Some(window) = view.context.window.filter(|_| old.is_none_or(|old| old.usage != view.usage)) {
+        if let Some(window) = view
+            .context
+            .window
+            .filter(|_| old.is_none_or(|old| old.usage != view.usage))
+        {
             let cost = view.usage.cost.map(|cost| Cost::new(cost, "USD"));
-            updates.push(SessionUpdate::UsageUpdate(UsageUpdate::new(view.context.tokens, window).cost(cost)));
+            updates.push(SessionUpdate::UsageUpdate(
+                UsageUpdate::new(view.context.tokens, window).cost(cost),
+            ));
         }
-        let notices = view.notices.iter().filter(|notice| old.is_none_or(|old| !old.notices.contains(notice)));
+        let notices = view
+            .notices
+            .iter()
+            .filter(|notice| old.is_none_or(|old| !old.notices.contains(notice)));
         updates.extend(notices.map(|notice| self.say(&notice.to_string())));
         updates
     }

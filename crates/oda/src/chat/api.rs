@@ -26,14 +26,24 @@ pub struct Api {
 }
 
 pub fn lost(cause: impl std::fmt::Display) -> Refusal {
-    Refusal::new(Code::ShuttingDown, format!("Oda's server did not answer ({cause}); try again"))
+    Refusal::new(
+        Code::ShuttingDown,
+        format!("Oda's server did not answer ({cause}); try again"),
+    )
 }
 
 impl Api {
     /// `host` does nothing unless there is no app to join. Its owner shuts it down.
     pub fn new(host: Host, cwd: PathBuf) -> Result<Self, Refusal> {
-        let client = oda_host::http_client(&"http://127.0.0.1".parse().map_err(lost)?).map_err(lost)?;
-        Ok(Self { client, token: host.paths().token()?, host, cwd, own_port: Arc::default() })
+        let client =
+            oda_host::http_client(&"http://127.0.0.1".parse().map_err(lost)?).map_err(lost)?;
+        Ok(Self {
+            client,
+            token: host.paths().token()?,
+            host,
+            cwd,
+            own_port: Arc::default(),
+        })
     }
 
     /// Whether the work ends with this process.
@@ -47,7 +57,12 @@ impl Api {
 
     /// An app is looked up anew each time, so that the token never goes to a port that it has left.
     pub async fn port(&self) -> Result<u16, Refusal> {
-        if let Some(port) = self.own_port.get().copied().or_else(|| running_port(self.host.paths())) {
+        if let Some(port) = self
+            .own_port
+            .get()
+            .copied()
+            .or_else(|| running_port(self.host.paths()))
+        {
             return Ok(port);
         }
         let serve = async || {
@@ -62,18 +77,35 @@ impl Api {
     /// `path` is under `/api`.
     pub async fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Refusal> {
         let address = format!("http://127.0.0.1:{}/api{path}", self.port().await?);
-        Ok(self.client.request(method, address).bearer_auth(&self.token))
+        Ok(self
+            .client
+            .request(method, address)
+            .bearer_auth(&self.token))
     }
 
     /// A null `body` is left out, and an empty answer is read as null.
-    pub async fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: &Value) -> Result<T, Refusal> {
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: &Value,
+    ) -> Result<T, Refusal> {
         let request = self.request(method, path).await?.timeout(PATIENCE);
-        let response = answer(if body.is_null() { request } else { request.json(body) }).await?;
+        let response = answer(if body.is_null() {
+            request
+        } else {
+            request.json(body)
+        })
+        .await?;
         let bytes = response.bytes().await.map_err(lost)?;
         serde_json::from_slice(if bytes.is_empty() { b"null" } else { &bytes }).map_err(foreign)
     }
 
-    pub async fn create(&self, id: Option<&ChatId>, settings: &Settings) -> Result<Box<View>, Refusal> {
+    pub async fn create(
+        &self,
+        id: Option<&ChatId>,
+        settings: &Settings,
+    ) -> Result<Box<View>, Refusal> {
         let new = json!({ "id": id, "cwd": self.cwd.to_string_lossy(), "settings": settings });
         self.call(Method::POST, "/sessions", &new).await
     }
@@ -84,7 +116,9 @@ impl Api {
 }
 
 pub fn foreign(error: serde_json::Error) -> Refusal {
-    Refusal::invalid(format!("cannot read the running app's answer ({error}); if it is another version, restart it"))
+    Refusal::invalid(format!(
+        "cannot read the running app's answer ({error}); if it is another version, restart it"
+    ))
 }
 
 pub async fn answer(request: RequestBuilder) -> Result<Response, Refusal> {
@@ -92,9 +126,15 @@ pub async fn answer(request: RequestBuilder) -> Result<Response, Refusal> {
     struct Refused {
         error: Refusal,
     }
-    let response = request.send().await.map_err(|error| lost(error.without_url()))?;
+    let response = request
+        .send()
+        .await
+        .map_err(|error| lost(error.without_url()))?;
     if response.status().is_success() {
         return Ok(response);
     }
-    Err(serde_json::from_slice(&response.bytes().await.map_err(lost)?).map_or_else(foreign, |Refused { error }| error))
+    Err(
+        serde_json::from_slice(&response.bytes().await.map_err(lost)?)
+            .map_or_else(foreign, |Refused { error }| error),
+    )
 }

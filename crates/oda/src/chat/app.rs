@@ -51,12 +51,22 @@ pub struct App {
 
 /// With `~` for the home folder.
 fn short_path(path: &str) -> String {
-    let rest = std::env::home_dir().and_then(|home| Some(Path::new(path).strip_prefix(home).ok()?.to_owned()));
-    rest.map_or_else(|| path.to_owned(), |rest| Path::new("~").join(rest).display().to_string())
+    let rest = std::env::home_dir()
+        .and_then(|home| Some(Path::new(path).strip_prefix(home).ok()?.to_owned()));
+    rest.map_or_else(
+        || path.to_owned(),
+        |rest| Path::new("~").join(rest).display().to_string(),
+    )
 }
 
 impl App {
-    pub fn new(api: Api, news: Sender<News>, orders: UnboundedSender<Order>, cwd: String, width: usize) -> Self {
+    pub fn new(
+        api: Api,
+        news: Sender<News>,
+        orders: UnboundedSender<Order>,
+        cwd: String,
+        width: usize,
+    ) -> Self {
         let mut app = Self {
             was_alone: api.is_alone(),
             api,
@@ -84,7 +94,11 @@ impl App {
         let about = format!(" {} · {}", env!("CARGO_PKG_VERSION"), short_path(&app.cwd));
         let mut rows = hang(piece("Oda", BOLD), &about, DIM, width);
         if !app.was_alone {
-            rows.extend(prose("Joined to the running app, so work goes on after you leave.", DIM, width));
+            rows.extend(prose(
+                "Joined to the running app, so work goes on after you leave.",
+                DIM,
+                width,
+            ));
         }
         app.scroll.print(rows);
         app
@@ -99,15 +113,24 @@ impl App {
     }
 
     pub fn settings(&self) -> Settings {
-        self.view.as_ref().map_or_else(|| self.chosen.clone().or(&self.defaults), |view| view.settings.clone())
+        self.view.as_ref().map_or_else(
+            || self.chosen.clone().or(&self.defaults),
+            |view| view.settings.clone(),
+        )
     }
 
     pub fn is_working(&self) -> bool {
-        self.view.as_ref().is_some_and(|view| view.is_working_here())
+        self.view
+            .as_ref()
+            .is_some_and(|view| view.is_working_here())
     }
 
     pub fn asking(&self) -> Option<&Asking> {
-        self.view.as_ref().filter(|view| !view.held_elsewhere)?.asking.as_ref()
+        self.view
+            .as_ref()
+            .filter(|view| !view.held_elsewhere)?
+            .asking
+            .as_ref()
     }
 
     /// Prints after everything that has happened so far.
@@ -125,7 +148,12 @@ impl App {
     }
 
     pub fn refuse(&mut self, refusal: &Refusal) {
-        self.print(hang(piece("✗ ", BAD), &refusal.to_string(), PLAIN, self.width));
+        self.print(hang(
+            piece("✗ ", BAD),
+            &refusal.to_string(),
+            PLAIN,
+            self.width,
+        ));
     }
 
     pub fn take_news(&mut self, news: News) {
@@ -141,13 +169,19 @@ impl App {
             }
             News::Defaults(defaults, problem) => {
                 self.defaults = defaults;
-                problem.filter(|_| self.chosen.model.is_none()).into_iter().for_each(|why| self.warn(&why.message));
+                problem
+                    .filter(|_| self.chosen.model.is_none())
+                    .into_iter()
+                    .for_each(|why| self.warn(&why.message));
             }
             News::Created(view) => self.take_view(view),
             News::Opened(view, page) => {
                 self.leave_chat();
-                let folder =
-                    if view.cwd == self.cwd { String::new() } else { format!(" · {}", short_path(&view.cwd)) };
+                let folder = if view.cwd == self.cwd {
+                    String::new()
+                } else {
+                    format!(" · {}", short_path(&view.cwd))
+                };
                 self.say(&format!("── {} · {}{folder}", view.title, view.id));
                 self.take_page(page);
                 self.take_view(view);
@@ -159,7 +193,13 @@ impl App {
             News::Event(event) => {
                 if let Event::Entries { entries } = &event {
                     self.bell |= entries.iter().any(|entry| {
-                        matches!(entry.body, Body::Goal { event: GoalEvent::Completed | GoalEvent::Blocked, .. })
+                        matches!(
+                            entry.body,
+                            Body::Goal {
+                                event: GoalEvent::Completed | GoalEvent::Blocked,
+                                ..
+                            }
+                        )
                     });
                 }
                 self.apply(&event);
@@ -196,7 +236,10 @@ impl App {
     fn leave_chat(&mut self) -> bool {
         self.scroll.leave(now(), self.width);
         if let Some(view) = self.view.as_ref().filter(|_| self.is_working()) {
-            self.say(&format!("Chat {} goes on working. /chats leads back to it.", view.id));
+            self.say(&format!(
+                "Chat {} goes on working. /chats leads back to it.",
+                view.id
+            ));
         }
         self.lost = false;
         self.view.take().is_some()
@@ -204,7 +247,8 @@ impl App {
 
     fn apply(&mut self, event: &Event) {
         if let Event::Entries { entries } = event {
-            let opens_turn = |body: &Body| matches!(body, Body::User { steer: false, .. } | Body::Round { .. });
+            let opens_turn =
+                |body: &Body| matches!(body, Body::User { steer: false, .. } | Body::Round { .. });
             let opening = entries.iter().rfind(|entry| opens_turn(&entry.body));
             self.turn_began = opening.map_or(self.turn_began, |entry| entry.time);
         }
@@ -220,28 +264,51 @@ impl App {
                 self.composer.remember(text);
             }
         }
-        self.apply(&Event::Entries { entries: page.entries });
+        self.apply(&Event::Entries {
+            entries: page.entries,
+        });
     }
 
     fn take_view(&mut self, view: Box<View>) {
         let old = self.view.take();
         // Another screen, or the end of an app that was started with other defaults, can change them too.
-        if old.as_ref().is_some_and(|old| old.settings.permissions != view.settings.permissions) {
-            self.say(&format!("Permissions are now {}.", spelling(view.settings.permissions)));
+        if old
+            .as_ref()
+            .is_some_and(|old| old.settings.permissions != view.settings.permissions)
+        {
+            self.say(&format!(
+                "Permissions are now {}.",
+                spelling(view.settings.permissions)
+            ));
         }
-        for notice in view.notices.iter().filter(|notice| old.as_ref().is_none_or(|old| !old.notices.contains(notice)))
+        for notice in view
+            .notices
+            .iter()
+            .filter(|notice| old.as_ref().is_none_or(|old| !old.notices.contains(notice)))
         {
             self.warn(&notice.to_string());
         }
-        if let Some(asking) = view.asking.as_ref().filter(|_| old.is_none_or(|old| old.asking != view.asking)) {
-            let call = self.scroll.open_calls().find(|call| call.call == asking.call);
+        if let Some(asking) = view
+            .asking
+            .as_ref()
+            .filter(|_| old.is_none_or(|old| old.asking != view.asking))
+        {
+            let call = self
+                .scroll
+                .open_calls()
+                .find(|call| call.call == asking.call);
             self.print(calls::question(&asking.question, call, self.width));
             (self.draft_is_older, self.bell) = (!self.composer.is_empty(), true);
         }
-        if let Some(picker) = self.picker.as_mut().filter(|picker| picker.title == QUEUE_TITLE) {
+        if let Some(picker) = self
+            .picker
+            .as_mut()
+            .filter(|picker| picker.title == QUEUE_TITLE)
+        {
             picker.replace(lists::queue(&view));
         }
-        self.picker.take_if(|picker| picker.title == QUEUE_TITLE && view.queue.is_empty());
+        self.picker
+            .take_if(|picker| picker.title == QUEUE_TITLE && view.queue.is_empty());
         self.view = Some(view);
     }
 }

@@ -3,16 +3,25 @@
 use oda_core::{Answer, CallEntry, CallStatus, FileChange, Intent, Question, Time, ToolResult};
 
 use super::text::{
-    ACCENT, BAD, BOLD, Break, DIM, GOOD, PLAIN, Piece, Row, WARN, clip, count, duration, hang, piece, prose, width_of,
-    wrap,
+    ACCENT, BAD, BOLD, Break, DIM, GOOD, PLAIN, Piece, Row, WARN, clip, count, duration, hang,
+    piece, prose, width_of, wrap,
 };
 use crate::hidden::{Change, visible};
 
 const OUTPUT_ROWS: usize = 5;
 const DIFF_ROWS: usize = 40;
 /// Tools whose line says enough when they succeed.
-const QUIET: [&str; 9] =
-    ["read", "grep", "glob", "history", "plan", "ask_user", "get_goal", "create_goal", "update_goal"];
+const QUIET: [&str; 9] = [
+    "read",
+    "grep",
+    "glob",
+    "history",
+    "plan",
+    "ask_user",
+    "get_goal",
+    "create_goal",
+    "update_goal",
+];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
@@ -34,10 +43,18 @@ pub fn call(call: &CallEntry, now: Time, detail: Detail, width: usize) -> Vec<Ro
     };
     rows.extend(match (result.status, &result.change) {
         (CallStatus::Ok, Some(change)) => diff(change, detail, width),
-        (CallStatus::Ok, _) if detail == Detail::Brief && QUIET.contains(&call.name.as_str()) => Vec::new(),
+        (CallStatus::Ok, _) if detail == Detail::Brief && QUIET.contains(&call.name.as_str()) => {
+            Vec::new()
+        }
         (CallStatus::Refused, _) if call.progress.answer.is_some() => Vec::new(),
-        (CallStatus::Ok | CallStatus::Error | CallStatus::Refused, _) => output(&result.text, detail, width),
-        _ => output(result.evidence.as_ref().unwrap_or(&call.output), detail, width),
+        (CallStatus::Ok | CallStatus::Error | CallStatus::Refused, _) => {
+            output(&result.text, detail, width)
+        }
+        _ => output(
+            result.evidence.as_ref().unwrap_or(&call.output),
+            detail,
+            width,
+        ),
     });
     rows
 }
@@ -54,14 +71,25 @@ fn heading(call: &CallEntry, now: Time, width: usize) -> Row {
         Some(Answer::AllowForChat) => facts.push(piece("  allowed for this chat", DIM)),
         _ => {}
     }
-    let took_ms = progress.started_at.map_or(0, |start| progress.ended_at.unwrap_or(now).saturating_sub(start));
-    let is_unknown = progress.result.as_ref().is_some_and(|result| result.status == CallStatus::ToolOutcomeUnknown);
-    facts.extend((took_ms >= 2000 && !is_unknown).then(|| piece(format!("  {}", duration(took_ms)), DIM)));
+    let took_ms = progress.started_at.map_or(0, |start| {
+        progress.ended_at.unwrap_or(now).saturating_sub(start)
+    });
+    let is_unknown = progress
+        .result
+        .as_ref()
+        .is_some_and(|result| result.status == CallStatus::ToolOutcomeUnknown);
+    facts.extend(
+        (took_ms >= 2000 && !is_unknown).then(|| piece(format!("  {}", duration(took_ms)), DIM)),
+    );
     let subject = match &progress.intent {
         Some(Intent::Check { command }) => format!(" check: {command}"),
         _ => format!(" {}", call.subject),
     };
-    let named = vec![mark, piece(&call.name, BOLD), piece(subject.trim_end(), PLAIN)];
+    let named = vec![
+        mark,
+        piece(&call.name, BOLD),
+        piece(subject.trim_end(), PLAIN),
+    ];
     let mut row = clip(named, width.saturating_sub(width_of(&facts)));
     row.extend(facts);
     row
@@ -70,18 +98,26 @@ fn heading(call: &CallEntry, now: Time, width: usize) -> Row {
 fn outcome(result: &ToolResult) -> (Piece, Vec<Piece>) {
     let said = |text: &str, style| (piece("• ", style), vec![piece(format!("  {text}"), style)]);
     match (result.status, result.exit_code) {
-        (CallStatus::Ok, _) => (piece("• ", GOOD), result.change.iter().flat_map(tally).collect()),
+        (CallStatus::Ok, _) => (
+            piece("• ", GOOD),
+            result.change.iter().flat_map(tally).collect(),
+        ),
         (CallStatus::Error, Some(code)) => said(&format!("exit code {code}"), BAD),
         (CallStatus::Error, None) => said("failed", BAD),
         (CallStatus::Aborted, _) => said("stopped", DIM),
-        (CallStatus::AbortedBeforeDispatch | CallStatus::ToolNotStarted, _) => said("not started", DIM),
+        (CallStatus::AbortedBeforeDispatch | CallStatus::ToolNotStarted, _) => {
+            said("not started", DIM)
+        }
         (CallStatus::Refused, _) => said("refused", DIM),
         (CallStatus::ToolOutcomeUnknown, _) => said("outcome unknown", WARN),
     }
 }
 
 pub fn tally(change: &FileChange) -> [Piece; 2] {
-    [piece(format!("  +{}", change.added), GOOD), piece(format!(" −{}", change.removed), BAD)]
+    [
+        piece(format!("  +{}", change.added), GOOD),
+        piece(format!(" −{}", change.removed), BAD),
+    ]
 }
 
 fn left_out(lines: usize, which: &str) -> Row {
@@ -90,24 +126,44 @@ fn left_out(lines: usize, which: &str) -> Row {
 
 fn output(text: &str, detail: Detail, width: usize) -> Vec<Row> {
     // A progress bar draws over itself, and only its last state counts.
-    let lines = text.trim_end().lines().map(|line| line.trim_end().rsplit('\r').next().unwrap_or(line));
+    let lines = text
+        .trim_end()
+        .lines()
+        .map(|line| line.trim_end().rsplit('\r').next().unwrap_or(line));
     if detail == Detail::Whole {
         return lines.map(|line| piece(line, PLAIN).into()).collect();
     }
     let total = lines.clone().count();
-    let skipped = if total > OUTPUT_ROWS + 1 { total - OUTPUT_ROWS } else { 0 };
-    let shown = lines.skip(skipped).map(|line| clip(vec![piece("  ", PLAIN), piece(line, DIM)], width));
-    (skipped > 0).then(|| left_out(skipped, "earlier line")).into_iter().chain(shown).collect()
+    let skipped = if total > OUTPUT_ROWS + 1 {
+        total - OUTPUT_ROWS
+    } else {
+        0
+    };
+    let shown = lines
+        .skip(skipped)
+        .map(|line| clip(vec![piece("  ", PLAIN), piece(line, DIM)], width));
+    (skipped > 0)
+        .then(|| left_out(skipped, "earlier line"))
+        .into_iter()
+        .chain(shown)
+        .collect()
 }
 
 fn diff(change: &FileChange, detail: Detail, width: usize) -> Vec<Row> {
     let text = change.diff.as_deref().unwrap_or_default();
-    let limit = if detail == Detail::Whole { usize::MAX } else { DIFF_ROWS };
+    let limit = if detail == Detail::Whole {
+        usize::MAX
+    } else {
+        DIFF_ROWS
+    };
     let (mut rows, mut old, mut new) = (Vec::new(), 0, 0);
     for line in text.lines().take(limit) {
         let (number, style) = match line.chars().next() {
             Some('@') => {
-                let start = |sign| line.split([' ', ',']).find_map(|word| word.strip_prefix(sign)?.parse().ok());
+                let start = |sign| {
+                    line.split([' ', ','])
+                        .find_map(|word| word.strip_prefix(sign)?.parse().ok())
+                };
                 (old, new) = (start('-').unwrap_or(1_u64), start('+').unwrap_or(1));
                 rows.extend((!rows.is_empty()).then(|| piece("     ⋮", DIM).into()));
                 continue;
@@ -117,11 +173,20 @@ fn diff(change: &FileChange, detail: Detail, width: usize) -> Vec<Row> {
             Some(' ') => (new, DIM),
             _ => continue,
         };
-        (old, new) = (old + u64::from(style != GOOD), new + u64::from(style != BAD));
+        (old, new) = (
+            old + u64::from(style != GOOD),
+            new + u64::from(style != BAD),
+        );
         let (lead, code) = ([piece(format!("{number:6} "), DIM)], [piece(line, style)]);
         match detail {
             Detail::Brief => rows.push(clip([lead, code].concat(), width)),
-            Detail::Whole => rows.extend(wrap(&lead, &[piece("       ", PLAIN)], &code, width, Break::Anywhere)),
+            Detail::Whole => rows.extend(wrap(
+                &lead,
+                &[piece("       ", PLAIN)],
+                &code,
+                width,
+                Break::Anywhere,
+            )),
         }
     }
     let more = text.lines().count().saturating_sub(limit);
@@ -134,7 +199,17 @@ pub fn question(question: &Question, call: Option<&CallEntry>, width: usize) -> 
     let exact = |lead: &str, text: &str, style| -> Vec<Row> {
         let (first, rest) = ([piece(lead, WARN)], [piece("  ┆ ", DIM)]);
         let lines = text.split_terminator('\n');
-        lines.flat_map(|line| wrap(&first, &rest, &[piece(visible(line), style)], width, Break::Anywhere)).collect()
+        lines
+            .flat_map(|line| {
+                wrap(
+                    &first,
+                    &rest,
+                    &[piece(visible(line), style)],
+                    width,
+                    Break::Anywhere,
+                )
+            })
+            .collect()
     };
     match question {
         Question::Approval(approval) => {
@@ -144,15 +219,24 @@ pub fn question(question: &Question, call: Option<&CallEntry>, width: usize) -> 
             if let Some(change) = call.and_then(Change::of) {
                 rows.extend(exact("  - ", &change.old_string, BAD));
                 rows.extend(exact("  + ", &change.new_string, GOOD));
-                rows.extend(change.remark().into_iter().flat_map(|text| hang(piece("  ", PLAIN), text, WARN, width)));
+                rows.extend(
+                    change
+                        .remark()
+                        .into_iter()
+                        .flat_map(|text| hang(piece("  ", PLAIN), text, WARN, width)),
+                );
             }
             rows
         }
         Question::Open { text, options } => {
             let numbered = options.iter().zip(1..);
-            let options =
-                numbered.flat_map(|(option, n)| hang(piece(format!("  {n}  "), ACCENT), option, PLAIN, width));
-            hang(piece("? ", WARN), text, BOLD, width).into_iter().chain(options).collect()
+            let options = numbered.flat_map(|(option, n)| {
+                hang(piece(format!("  {n}  "), ACCENT), option, PLAIN, width)
+            });
+            hang(piece("? ", WARN), text, BOLD, width)
+                .into_iter()
+                .chain(options)
+                .collect()
         }
     }
 }

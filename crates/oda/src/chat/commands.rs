@@ -13,20 +13,48 @@ use super::picker::{Item, Picker};
 use super::text::{ACCENT, DIM, PLAIN, hang, piece};
 use crate::cli::{EFFORTS, PERMISSIONS};
 
-const fn command(name: &'static str, usage: &'static str, description: &'static str) -> SlashCommand {
-    SlashCommand { name, usage, description }
+const fn command(
+    name: &'static str,
+    usage: &'static str,
+    description: &'static str,
+) -> SlashCommand {
+    SlashCommand {
+        name,
+        usage,
+        description,
+    }
 }
 
 pub const OWN_COMMANDS: [SlashCommand; 13] = [
     command("/chats", "/chats", "Open an earlier chat"),
     command("/new", "/new", "Start a new chat"),
-    command("/branch", "/branch", "Go on in a copy, from here or from an earlier message"),
+    command(
+        "/branch",
+        "/branch",
+        "Go on in a copy, from here or from an earlier message",
+    ),
     command("/model", "/model [PROVIDER/MODEL]", "Choose the model"),
-    command("/permissions", "/permissions [MODE]", "Choose what runs without asking"),
-    command("/effort", "/effort [LEVEL]", "Choose how hard the model reasons"),
-    command("/attach", "/attach PATH", "Attach a file or image to the next message"),
+    command(
+        "/permissions",
+        "/permissions [MODE]",
+        "Choose what runs without asking",
+    ),
+    command(
+        "/effort",
+        "/effort [LEVEL]",
+        "Choose how hard the model reasons",
+    ),
+    command(
+        "/attach",
+        "/attach PATH",
+        "Attach a file or image to the next message",
+    ),
     command("/queue", "/queue", "Edit, remove or steer waiting messages"),
-    command("/output", "/output", "Print all of a call's output, a diff or a thought"),
+    command(
+        "/output",
+        "/output",
+        "Print all of a call's output, a diff or a thought",
+    ),
     command("/jobs", "/jobs", "End a background job"),
     command("/rename", "/rename TITLE", "Give the chat another title"),
     command("/help", "/help", "List the keys"),
@@ -41,7 +69,10 @@ const KEYS: [(&str, &str); 11] = [
     ("↑ ↓", "Earlier messages"),
     ("/ @", "List commands; complete a path"),
     ("Ctrl+Q", "Edit, remove or steer waiting messages"),
-    ("Ctrl+R", "Go on: run the held queue, resume the goal or continue the turn"),
+    (
+        "Ctrl+R",
+        "Go on: run the held queue, resume the goal or continue the turn",
+    ),
     ("Ctrl+X", "End the running command, and let the turn go on"),
     ("Ctrl+O", "Print all of a call's output"),
     ("Ctrl+D", "Leave"),
@@ -50,13 +81,20 @@ const KEYS: [(&str, &str); 11] = [
 impl App {
     /// Says whether `text` was one of these commands.
     pub fn command(&mut self, text: &str) -> bool {
-        let (name, rest) = text.trim().split_once(char::is_whitespace).unwrap_or((text.trim(), ""));
-        let Some(command) = OWN_COMMANDS.iter().find(|command| command.name.eq_ignore_ascii_case(name)) else {
+        let (name, rest) = text
+            .trim()
+            .split_once(char::is_whitespace)
+            .unwrap_or((text.trim(), ""));
+        let Some(command) = OWN_COMMANDS
+            .iter()
+            .find(|command| command.name.eq_ignore_ascii_case(name))
+        else {
             return false;
         };
         if let Err(refusal) = self.obey(command, rest.trim()) {
             self.refuse(&refusal);
-            self.composer.restore(if rest.is_empty() { "" } else { text });
+            self.composer
+                .restore(if rest.is_empty() { "" } else { text });
         }
         true
     }
@@ -78,14 +116,27 @@ impl App {
             "/effort" => self.choose("Effort", "effort", &EFFORTS.map(|name| (name, "")), rest)?,
             "/attach" => {
                 // A file that is dropped on a terminal arrives quoted, or with its spaces escaped.
-                let path = rest.trim_start_matches('@').trim_matches(['\'', '"']).replace("\\ ", " ");
-                let home = path.strip_prefix("~/").zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
+                let path = rest
+                    .trim_start_matches('@')
+                    .trim_matches(['\'', '"'])
+                    .replace("\\ ", " ");
+                let home = path
+                    .strip_prefix("~/")
+                    .zip(std::env::home_dir())
+                    .map(|(rest, home)| home.join(rest));
                 let path = home.unwrap_or_else(|| Path::new(self.cwd()).join(path));
                 if !path.is_file() {
-                    return Err(Refusal::invalid(format!("cannot attach {path:?}, as it is not a file")));
+                    return Err(Refusal::invalid(format!(
+                        "cannot attach {path:?}, as it is not a file"
+                    )));
                 }
                 let upload = crate::run::upload(&path)?;
-                let sizes: Vec<_> = self.uploads.iter().chain([&upload]).map(|file| file.bytes.len()).collect();
+                let sizes: Vec<_> = self
+                    .uploads
+                    .iter()
+                    .chain([&upload])
+                    .map(|file| file.bytes.len())
+                    .collect();
                 check_prompt("", &sizes)?;
                 self.uploads.push(upload);
             }
@@ -94,15 +145,24 @@ impl App {
                 picker.keys = "Enter edits · Ctrl+S steers · Delete or Ctrl+D removes · Esc closes";
                 self.picker = Some(picker);
             }
-            "/jobs" => self.picker = Some(Picker::new("End a job", Some(lists::jobs(self.begun()?)))),
-            "/rename" => self.order(Order::Ask(Method::PATCH, String::new(), json!({ "title": rest }))),
+            "/jobs" => {
+                self.picker = Some(Picker::new("End a job", Some(lists::jobs(self.begun()?))))
+            }
+            "/rename" => self.order(Order::Ask(
+                Method::PATCH,
+                String::new(),
+                json!({ "title": rest }),
+            )),
             "/quit" => self.done = true,
             _ => {
-                let rows = KEYS
-                    .iter()
-                    .flat_map(|(key, does)| hang(piece(format!("{key:8}"), ACCENT), does, PLAIN, self.width));
+                let rows = KEYS.iter().flat_map(|(key, does)| {
+                    hang(piece(format!("{key:8}"), ACCENT), does, PLAIN, self.width)
+                });
                 self.print(
-                    rows.chain([piece("/goal OBJECTIVE sets work that goes on by itself.", DIM).into()]).collect(),
+                    rows.chain([
+                        piece("/goal OBJECTIVE sets work that goes on by itself.", DIM).into(),
+                    ])
+                    .collect(),
                 );
             }
         }
@@ -117,25 +177,44 @@ impl App {
         self.begun().map(|view| view.id.clone())
     }
 
-    fn fetch(&mut self, title: &'static str, items: impl Future<Output = Result<Vec<Item>, Refusal>> + Send + 'static) {
+    fn fetch(
+        &mut self,
+        title: &'static str,
+        items: impl Future<Output = Result<Vec<Item>, Refusal>> + Send + 'static,
+    ) {
         self.picker = Some(Picker::new(title, None));
         let news = self.news.clone();
         tokio::spawn(async move {
-            news.send(items.await.map_or_else(News::Refused, |items| News::Items(title, items))).await
+            news.send(
+                items
+                    .await
+                    .map_or_else(News::Refused, |items| News::Items(title, items)),
+            )
+            .await
         });
     }
 
     /// Sets the value that was typed, or offers them all.
-    fn choose(&mut self, title: &'static str, name: &str, values: &[(&str, &str)], typed: &str) -> Result<(), Refusal> {
-        let mut items = values.iter().filter_map(|(value, detail)| lists::setting(name, value, detail));
+    fn choose(
+        &mut self,
+        title: &'static str,
+        name: &str,
+        values: &[(&str, &str)],
+        typed: &str,
+    ) -> Result<(), Refusal> {
+        let mut items = values
+            .iter()
+            .filter_map(|(value, detail)| lists::setting(name, value, detail));
         if typed.is_empty() {
             self.picker = Some(Picker::new(title, Some(items.collect())));
             return Ok(());
         }
-        let item = items.find(|item| item.label.eq_ignore_ascii_case(typed)).ok_or_else(|| {
-            let names: Vec<_> = values.iter().map(|(value, _)| *value).collect();
-            Refusal::invalid(format!("choose one of {}", names.join(", ")))
-        })?;
+        let item = items
+            .find(|item| item.label.eq_ignore_ascii_case(typed))
+            .ok_or_else(|| {
+                let names: Vec<_> = values.iter().map(|(value, _)| *value).collect();
+                Refusal::invalid(format!("choose one of {}", names.join(", ")))
+            })?;
         self.take_choice(item.choice);
         Ok(())
     }

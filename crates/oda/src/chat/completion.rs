@@ -29,7 +29,9 @@ impl Completion {
     /// Follows the box. Returns a query if paths should be fetched for it.
     pub fn update(&mut self, composer: &Composer) -> Option<String> {
         let path = Some(composer.word()).filter(|word| word.starts_with('@'));
-        let typed = path.or(composer.typed_line().filter(|line| line.starts_with('/'))).unwrap_or_default();
+        let typed = path
+            .or(composer.typed_line().filter(|line| line.starts_with('/')))
+            .unwrap_or_default();
         if typed == self.typed {
             return None;
         }
@@ -37,12 +39,16 @@ impl Completion {
         self.selected = 0;
         if path.is_some() && was_path {
             // Those that still match stay until the answer comes, so that the list does not flicker.
-            self.offers.retain(|(offer, _)| offer.to_lowercase().contains(&typed[1..].to_lowercase()));
+            self.offers
+                .retain(|(offer, _)| offer.to_lowercase().contains(&typed[1..].to_lowercase()));
         } else {
             let commands = COMMANDS.iter().chain(&OWN_COMMANDS);
-            let commands =
-                commands.filter(|command| !typed.is_empty() && command.name.starts_with(&typed.to_lowercase()));
-            self.offers = commands.map(|command| (command.name.to_owned(), command.description)).collect();
+            let commands = commands.filter(|command| {
+                !typed.is_empty() && command.name.starts_with(&typed.to_lowercase())
+            });
+            self.offers = commands
+                .map(|command| (command.name.to_owned(), command.description))
+                .collect();
         }
         path.map(|word| word[1..].to_owned())
     }
@@ -55,13 +61,22 @@ impl Completion {
 
     /// Says whether it took the key. Enter sends what is already complete.
     pub fn key(&mut self, key: KeyCode, composer: &mut Composer) -> bool {
-        let Some((offer, _)) = self.offers.get(self.selected) else { return false };
+        let Some((offer, _)) = self.offers.get(self.selected) else {
+            return false;
+        };
         let is_complete = offer.eq_ignore_ascii_case(self.typed.trim_start_matches('@'));
         match key {
-            KeyCode::Up | KeyCode::Down => self.selected = step(self.selected, self.offers.len(), key),
-            KeyCode::Enter if is_complete || self.typed.ends_with(' ') && self.selected == 0 => return false,
+            KeyCode::Up | KeyCode::Down => {
+                self.selected = step(self.selected, self.offers.len(), key)
+            }
+            KeyCode::Enter if is_complete || self.typed.ends_with(' ') && self.selected == 0 => {
+                return false;
+            }
             KeyCode::Tab | KeyCode::Enter if self.typed.starts_with('@') => {
-                composer.replace_word(&format!("@{offer}{}", if offer.ends_with('/') { "" } else { " " }));
+                composer.replace_word(&format!(
+                    "@{offer}{}",
+                    if offer.ends_with('/') { "" } else { " " }
+                ));
             }
             KeyCode::Tab | KeyCode::Enter => {
                 composer.take();
@@ -75,11 +90,19 @@ impl Completion {
     /// The offers, or else the usage of the command that is being typed.
     pub fn rows(&self, width: usize) -> Vec<Row> {
         let typed = self.typed.to_lowercase();
-        let begun =
-            COMMANDS.iter().chain(&OWN_COMMANDS).rfind(|command| typed.starts_with(&format!("{} ", command.name)));
+        let begun = COMMANDS
+            .iter()
+            .chain(&OWN_COMMANDS)
+            .rfind(|command| typed.starts_with(&format!("{} ", command.name)));
         let usage = begun.filter(|command| command.usage != command.name);
-        let offers: Vec<_> = self.offers.iter().map(|(label, detail)| (label.as_str(), *detail)).collect();
-        let usage = usage.into_iter().flat_map(|command| hang(piece("  ", DIM), command.usage, DIM, width));
+        let offers: Vec<_> = self
+            .offers
+            .iter()
+            .map(|(label, detail)| (label.as_str(), *detail))
+            .collect();
+        let usage = usage
+            .into_iter()
+            .flat_map(|command| hang(piece("  ", DIM), command.usage, DIM, width));
         usage.chain(menu(&offers, self.selected, width)).collect()
     }
 }

@@ -37,7 +37,12 @@ fn empty_area() -> TextArea<'static> {
 
 impl Composer {
     pub fn new() -> Self {
-        Self { area: empty_area(), pastes: Vec::new(), history: Vec::new(), recalled: None }
+        Self {
+            area: empty_area(),
+            pastes: Vec::new(),
+            history: Vec::new(),
+            recalled: None,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -46,15 +51,24 @@ impl Composer {
 
     /// The only line, if there is just one and it is no earlier message.
     pub fn typed_line(&self) -> Option<&str> {
-        Some(self.area.lines()).filter(|lines| lines.len() == 1 && self.recalled.is_none()).map(|lines| &*lines[0])
+        Some(self.area.lines())
+            .filter(|lines| lines.len() == 1 && self.recalled.is_none())
+            .map(|lines| &*lines[0])
     }
 
     /// What lies between the last space and the cursor.
     pub fn word(&self) -> &str {
         let DataCursor(row, column) = self.area.cursor();
         let line = &self.area.lines()[row];
-        let before = &line[..line.char_indices().nth(column).map_or(line.len(), |(at, _)| at)];
-        before.rsplit(char::is_whitespace).next().filter(|_| self.recalled.is_none()).unwrap_or_default()
+        let before = &line[..line
+            .char_indices()
+            .nth(column)
+            .map_or(line.len(), |(at, _)| at)];
+        before
+            .rsplit(char::is_whitespace)
+            .next()
+            .filter(|_| self.recalled.is_none())
+            .unwrap_or_default()
     }
 
     pub fn replace_word(&mut self, text: &str) {
@@ -66,9 +80,14 @@ impl Composer {
 
     /// Empties the box.
     pub fn take(&mut self) -> String {
-        let text = std::mem::replace(&mut self.area, empty_area()).lines().join("\n");
+        let text = std::mem::replace(&mut self.area, empty_area())
+            .lines()
+            .join("\n");
         self.recalled = None;
-        self.pastes.drain(..).rev().fold(text, |text, (label, paste)| text.replace(&label, &paste))
+        self.pastes
+            .drain(..)
+            .rev()
+            .fold(text, |text, (label, paste)| text.replace(&label, &paste))
     }
 
     pub fn paste(&mut self, text: &str) {
@@ -78,7 +97,11 @@ impl Composer {
         if lines <= MAX_OPEN_PASTE_LINES && text.len() <= MAX_OPEN_PASTE_BYTES {
             self.area.insert_str(inert(&text));
         } else {
-            let label = format!("[paste {}: {}]", self.pastes.len() + 1, count(lines, "line"));
+            let label = format!(
+                "[paste {}: {}]",
+                self.pastes.len() + 1,
+                count(lines, "line")
+            );
             self.area.insert_str(&label);
             self.pastes.push((label, text));
         }
@@ -87,7 +110,11 @@ impl Composer {
     /// Puts a message back, ahead of whatever has been typed since. It can be edited unless it is huge.
     pub fn restore(&mut self, text: &str) {
         let typed = self.take();
-        let text = [text, &typed].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n");
+        let text = [text, &typed]
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+            .join("\n");
         if text.len() > MAX_RESTORED_BYTES {
             self.paste(&text);
         } else {
@@ -98,8 +125,10 @@ impl Composer {
     pub fn remember(&mut self, text: &str) {
         self.recalled = None;
         self.history.retain(|earlier| earlier != text);
-        self.history.extend((!text.trim().is_empty()).then(|| text.to_owned()));
-        self.history.drain(..self.history.len().saturating_sub(MAX_HISTORY));
+        self.history
+            .extend((!text.trim().is_empty()).then(|| text.to_owned()));
+        self.history
+            .drain(..self.history.len().saturating_sub(MAX_HISTORY));
     }
 
     pub fn key(&mut self, key: KeyEvent) {
@@ -111,7 +140,9 @@ impl Composer {
                     self.recall(key.code == KeyCode::Up);
                 }
             }
-            (KeyCode::Enter, _) | (KeyCode::Char('j'), KeyModifiers::CONTROL) => self.area.insert_newline(),
+            (KeyCode::Enter, _) | (KeyCode::Char('j'), KeyModifiers::CONTROL) => {
+                self.area.insert_newline()
+            }
             (KeyCode::Char('u'), KeyModifiers::CONTROL) => drop(self.area.delete_line_by_head()),
             (KeyCode::Char('z'), KeyModifiers::CONTROL) => drop(self.area.undo()),
             (KeyCode::Left, KeyModifiers::ALT) => self.area.move_cursor(CursorMove::WordBack),
@@ -122,9 +153,18 @@ impl Composer {
     }
 
     fn recall(&mut self, earlier: bool) {
-        let place = self.recalled.as_ref().map_or(self.history.len(), |(place, _)| *place);
-        let next = if earlier { place.checked_sub(1) } else { Some(place + 1) };
-        let Some(next) = next.filter(|next| *next <= self.history.len()) else { return };
+        let place = self
+            .recalled
+            .as_ref()
+            .map_or(self.history.len(), |(place, _)| *place);
+        let next = if earlier {
+            place.checked_sub(1)
+        } else {
+            Some(place + 1)
+        };
+        let Some(next) = next.filter(|next| *next <= self.history.len()) else {
+            return;
+        };
         let displaced = self.recalled.take();
         let shown = self.take();
         let draft = displaced.map_or(shown, |(_, draft)| draft);
@@ -134,32 +174,71 @@ impl Composer {
 
     pub fn rows(&self, placeholder: &str, width: usize, max_rows: usize) -> Vec<Row> {
         if self.is_empty() {
-            return vec![clip(vec![piece("› ", ACCENT), piece(" ", CURSOR), piece(placeholder, DIM)], width)];
+            return vec![clip(
+                vec![
+                    piece("› ", ACCENT),
+                    piece(" ", CURSOR),
+                    piece(placeholder, DIM),
+                ],
+                width,
+            )];
         }
         // The last column is left to the cursor, which the widget does not draw past a full row.
-        let area = Rect::new(0, 0, width.saturating_sub(3).clamp(2, 1000) as u16, max_rows as u16);
+        let area = Rect::new(
+            0,
+            0,
+            width.saturating_sub(3).clamp(2, 1000) as u16,
+            max_rows as u16,
+        );
         let mut buffer = Buffer::empty(area);
         self.area.render(area, &mut buffer);
-        let cursor_row = self.area.screen_cursor().row.saturating_sub(self.area.scroll_offset().0.into());
+        let cursor_row = self
+            .area
+            .screen_cursor()
+            .row
+            .saturating_sub(self.area.scroll_offset().0.into());
         let mut rows: Vec<Row> = Vec::new();
         for (index, cells) in buffer.content.chunks(area.width.into()).enumerate() {
             let (mut shown, mut at) = (Vec::new(), 0);
             while let Some(cell) = cells.get(at) {
-                shown.push((cell.symbol(), PLAIN.add_modifier(cell.modifier).patch(selection(cell.bg))));
+                shown.push((
+                    cell.symbol(),
+                    PLAIN.add_modifier(cell.modifier).patch(selection(cell.bg)),
+                ));
                 at += cell.symbol().width().max(1);
             }
-            shown.truncate(shown.iter().rposition(|cell| *cell != (" ", PLAIN)).map_or(0, |last| last + 1));
+            shown.truncate(
+                shown
+                    .iter()
+                    .rposition(|cell| *cell != (" ", PLAIN))
+                    .map_or(0, |last| last + 1),
+            );
             if index == cursor_row && shown.iter().all(|(_, style)| *style != CURSOR) {
                 shown.push((" ", CURSOR));
             }
-            rows.push(join([(if index == 0 { "› " } else { "  " }, ACCENT)].into_iter().chain(shown)).into());
+            rows.push(
+                join(
+                    [(if index == 0 { "› " } else { "  " }, ACCENT)]
+                        .into_iter()
+                        .chain(shown),
+                )
+                .into(),
+            );
         }
-        rows.truncate(rows.iter().rposition(|row| row.spans.len() > 1).map_or(1, |last| last + 1));
+        rows.truncate(
+            rows.iter()
+                .rposition(|row| row.spans.len() > 1)
+                .map_or(1, |last| last + 1),
+        );
         rows
     }
 }
 
 /// The widget marks a selection with a background, which `NO_COLOR` would hide.
 fn selection(background: ratatui_core::style::Color) -> Style {
-    if background == ratatui_core::style::Color::Reset { PLAIN } else { PLAIN.add_modifier(Modifier::UNDERLINED) }
+    if background == ratatui_core::style::Color::Reset {
+        PLAIN
+    } else {
+        PLAIN.add_modifier(Modifier::UNDERLINED)
+    }
 }

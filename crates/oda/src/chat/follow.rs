@@ -18,7 +18,8 @@ const RETRY_AFTER: Duration = Duration::from_millis(250);
 const MAX_EVENT_BYTES: NonZeroUsize = NonZeroUsize::new(256 << 20).expect("it is not zero");
 
 pub async fn page(api: &Api, chat: &ChatId) -> Result<Page, Refusal> {
-    api.get(&format!("/sessions/{chat}/transcript?limit=200")).await
+    api.get(&format!("/sessions/{chat}/transcript?limit=200"))
+        .await
 }
 
 /// Ends only when the chat is refused.
@@ -36,16 +37,29 @@ pub async fn follow(api: Api, chat: ChatId, mut cursor: String, news: Sender<New
 }
 
 /// Returns without an error when it should be called again at once.
-async fn stream(api: &Api, chat: &ChatId, cursor: &mut String, news: &Sender<News>) -> Result<(), Refusal> {
-    let request = api.request(Method::GET, &format!("/sessions/{chat}/events")).await?;
+async fn stream(
+    api: &Api,
+    chat: &ChatId,
+    cursor: &mut String,
+    news: &Sender<News>,
+) -> Result<(), Refusal> {
+    let request = api
+        .request(Method::GET, &format!("/sessions/{chat}/events"))
+        .await?;
     let answer = api::answer(request.header("last-event-id", cursor.as_str()));
     let (mut response, mut decoder) = (answer.await?, SseDecoder::with_limit(MAX_EVENT_BYTES));
     loop {
-        let chunk = timeout(SILENCE, response.chunk()).await.map_err(lost)?.map_err(lost)?;
+        let chunk = timeout(SILENCE, response.chunk())
+            .await
+            .map_err(lost)?
+            .map_err(lost)?;
         let mut chunk = chunk.ok_or_else(|| lost("it has ended"))?;
         while let Some(event) = decoder.next(&mut chunk) {
-            let event = event.map_err(|error| Refusal::invalid(format!("cannot show this chat: {error}")))?;
-            let SseEvent::Message(message) = event else { continue };
+            let event = event
+                .map_err(|error| Refusal::invalid(format!("cannot show this chat: {error}")))?;
+            let SseEvent::Message(message) = event else {
+                continue;
+            };
             let event = serde_json::from_str(&message.data).map_err(foreign)?;
             if event == Event::Reset {
                 let page = page(api, chat).await?;
@@ -53,7 +67,10 @@ async fn stream(api: &Api, chat: &ChatId, cursor: &mut String, news: &Sender<New
                 let _ = news.send(News::Rewound(page)).await;
                 return Ok(());
             }
-            message.last_event_id.into_iter().for_each(|id| *cursor = id.to_string());
+            message
+                .last_event_id
+                .into_iter()
+                .for_each(|id| *cursor = id.to_string());
             let _ = news.send(News::Event(event)).await;
         }
     }

@@ -19,17 +19,25 @@ const CHECK_AND_CONTINUE: &str = "Check what the interrupted work did, then cont
 impl App {
     pub fn key(&mut self, key: KeyEvent) {
         let was_leaving = std::mem::take(&mut self.leaving);
-        let control = |c: char| key.modifiers == KeyModifiers::CONTROL && key.code == KeyCode::Char(c);
+        let control =
+            |c: char| key.modifiers == KeyModifiers::CONTROL && key.code == KeyCode::Char(c);
         let (plain, is_empty) = (key.modifiers.is_empty(), self.composer.is_empty());
-        let steers = control('s') || (key.code, key.modifiers) == (KeyCode::Enter, KeyModifiers::CONTROL);
+        let steers =
+            control('s') || (key.code, key.modifiers) == (KeyCode::Enter, KeyModifiers::CONTROL);
         let backs_out = key.code == KeyCode::Esc || control('c');
 
         if let Some(picker) = &mut self.picker {
             match picker.chosen() {
                 _ if backs_out => self.picker = None,
-                Some(Choice::Waiting(id)) if steers => self.order(Order::post(format!("/queue/{id}/steer"))),
+                Some(Choice::Waiting(id)) if steers => {
+                    self.order(Order::post(format!("/queue/{id}/steer")))
+                }
                 Some(Choice::Waiting(id)) if key.code == KeyCode::Delete || control('d') => {
-                    self.order(Order::Ask(Method::DELETE, format!("/queue/{id}"), Value::Null));
+                    self.order(Order::Ask(
+                        Method::DELETE,
+                        format!("/queue/{id}"),
+                        Value::Null,
+                    ));
                 }
                 Some(choice) if key.code == KeyCode::Enter => self.take_choice(choice),
                 _ => picker.key(key),
@@ -58,7 +66,10 @@ impl App {
             _ if steers => self.submit(Mode::Steer),
             _ if control('q') => drop(self.command("/queue")),
             _ if control('o') => drop(self.command("/output")),
-            _ if control('r') => self.way_on().into_iter().for_each(|(_, order)| self.order(order)),
+            _ if control('r') => self
+                .way_on()
+                .into_iter()
+                .for_each(|(_, order)| self.order(order)),
             _ if control('x') => {
                 self.scroll
                     .running_call()
@@ -73,7 +84,10 @@ impl App {
 
     pub fn paste(&mut self, text: &str) {
         match &mut self.picker {
-            Some(picker) => text.chars().take(200).for_each(|c| picker.key(KeyCode::Char(c).into())),
+            Some(picker) => text
+                .chars()
+                .take(200)
+                .for_each(|c| picker.key(KeyCode::Char(c).into())),
             None => self.composer.paste(text),
         }
         self.follow_box();
@@ -81,11 +95,19 @@ impl App {
 
     fn follow_box(&mut self) {
         self.draft_is_older &= !self.composer.is_empty();
-        let Some(query) = self.completion.update(&self.composer) else { return };
+        let Some(query) = self.completion.update(&self.composer) else {
+            return;
+        };
         let address = Url::parse_with_params("oda:", [("cwd", self.cwd()), ("q", &query)]).ok();
-        let path = format!("/paths?{}", address.as_ref().and_then(Url::query).unwrap_or_default());
+        let path = format!(
+            "/paths?{}",
+            address.as_ref().and_then(Url::query).unwrap_or_default()
+        );
         let (api, news) = (self.api.clone(), self.news.clone());
-        tokio::spawn(async move { news.send(News::Paths(query, api.get(&path).await.unwrap_or_default())).await });
+        tokio::spawn(async move {
+            news.send(News::Paths(query, api.get(&path).await.unwrap_or_default()))
+                .await
+        });
     }
 
     pub fn take_choice(&mut self, choice: Choice) {
@@ -94,8 +116,14 @@ impl App {
             Choice::Order(order) => self.order(order),
             Choice::Show(body) => self.print(rows_of(&body, now(), Detail::Whole, self.width)),
             Choice::Waiting(id) => {
-                let waiting = self.view.iter().flat_map(|view| &view.queue).find(|item| item.id == id);
-                let Some(text) = waiting.map(|item| item.text.clone()) else { return };
+                let waiting = self
+                    .view
+                    .iter()
+                    .flat_map(|view| &view.queue)
+                    .find(|item| item.id == id);
+                let Some(text) = waiting.map(|item| item.text.clone()) else {
+                    return;
+                };
                 self.end_edit();
                 self.editing = Some((id, self.composer.take()));
                 self.composer.restore(&text);
@@ -120,28 +148,54 @@ impl App {
             return;
         }
         let is_goal_command = GoalCommand::parse(&text).is_some();
-        let asking = self.asking().filter(|_| mode == Mode::Queue && !self.draft_is_older && !is_goal_command).cloned();
+        let asking = self
+            .asking()
+            .filter(|_| mode == Mode::Queue && !self.draft_is_older && !is_goal_command)
+            .cloned();
         if self.command(&text) {
             self.composer.remember(&text);
         } else if let Some(asking) = asking.filter(|_| !is_blank(&text)) {
             let answer = json!(answer(&asking.question, &text));
-            self.order(Order::Ask(Method::POST, format!("/calls/{}/answer", asking.call), answer));
+            self.order(Order::Ask(
+                Method::POST,
+                format!("/calls/{}/answer", asking.call),
+                answer,
+            ));
         } else {
             self.composer.remember(&text);
-            let uploads = if is_goal_command { Vec::new() } else { std::mem::take(&mut self.uploads) };
-            self.order(Order::Send { text, mode, uploads });
+            let uploads = if is_goal_command {
+                Vec::new()
+            } else {
+                std::mem::take(&mut self.uploads)
+            };
+            self.order(Order::Send {
+                text,
+                mode,
+                uploads,
+            });
         }
     }
 
     /// What Ctrl+R would do in a chat that stands still, in words and as an order.
     pub fn way_on(&self) -> Option<(&'static str, Order)> {
-        let view = self.view.as_ref().filter(|view| !view.is_working() && !view.held_elsewhere)?;
-        let goal = view.goal.as_ref().filter(|goal| goal.resumable && goal.goal.state != GoalState::Complete);
+        let view = self
+            .view
+            .as_ref()
+            .filter(|view| !view.is_working() && !view.held_elsewhere)?;
+        let goal = view
+            .goal
+            .as_ref()
+            .filter(|goal| goal.resumable && goal.goal.state != GoalState::Complete);
         Some(match view.last_turn.as_ref().map(|turn| turn.outcome) {
-            _ if view.status == Status::Archived => ("Archived · Ctrl+R unarchives", Order::post("/unarchive")),
+            _ if view.status == Status::Archived => {
+                ("Archived · Ctrl+R unarchives", Order::post("/unarchive"))
+            }
             _ if view.queue_held => ("Ctrl+R runs the queue now", Order::post("/queue/run")),
             _ if goal.is_some() => ("Ctrl+R resumes the goal", Order::say("/goal resume")),
-            Some(Outcome::Interrupted) => ("Ctrl+R checks and continues", Order::say(CHECK_AND_CONTINUE)),
+            Some(Outcome::Interrupted) => (
+                "Ctrl+R checks and continues",
+                Order::say(CHECK_AND_CONTINUE),
+            ),
             Some(Outcome::Failed) => ("Ctrl+R tries again", Order::say("Continue.")),
             _ => return None,
         })

@@ -1,7 +1,10 @@
 //! Carries out the user's orders one after another, away from the screen, and reports back.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use oda_core::{ChatId, Code, Event, GoalCommand, MessageId, Mode, Page, Refusal, Seq, Settings, View, check_prompt};
+use oda_core::{
+    ChatId, Code, Event, GoalCommand, MessageId, Mode, Page, Refusal, Seq, Settings, View,
+    check_prompt,
+};
 use oda_host::{Upload, local_time_zone};
 use reqwest::Method;
 use serde::Deserialize;
@@ -38,7 +41,11 @@ impl Order {
     }
 
     pub fn say(text: &str) -> Self {
-        Self::Send { text: text.to_owned(), mode: Mode::Queue, uploads: Vec::new() }
+        Self::Send {
+            text: text.to_owned(),
+            mode: Mode::Queue,
+            uploads: Vec::new(),
+        }
     }
 }
 
@@ -76,7 +83,13 @@ pub struct Link {
 
 impl Link {
     pub fn new(api: Api, news: Sender<News>, next_settings: Settings) -> Self {
-        Self { api, news, chat: None, next_id: None, next_settings }
+        Self {
+            api,
+            news,
+            chat: None,
+            next_id: None,
+            next_settings,
+        }
     }
 
     /// Opens the chat that the command line names, with the choices that it gives, or prepares to start it.
@@ -98,7 +111,9 @@ impl Link {
             if let Err(refusal) = self.obey(order.clone()).await {
                 self.tell(News::Refused(refusal)).await;
                 match order {
-                    Order::Send { text, uploads, .. } => self.tell(News::Draft(text, uploads)).await,
+                    Order::Send { text, uploads, .. } => {
+                        self.tell(News::Draft(text, uploads)).await
+                    }
                     Order::Edit(_, text) => self.tell(News::Draft(text, Vec::new())).await,
                     _ => {}
                 }
@@ -120,17 +135,36 @@ impl Link {
             Order::Open(id) => {
                 let own = self.open(&id).await?;
                 if self.next_settings.clone().or(&own) != own {
-                    let words = "This chat keeps its own model and permissions, which the last line shows.";
+                    let words =
+                        "This chat keeps its own model and permissions, which the last line shows.";
                     self.tell(News::Said(words.to_owned())).await;
                 }
             }
             Order::Branch(seq, draft) => {
-                let view: View = self.api.call(Method::POST, &self.path("/branches")?, &json!({ "seq": seq })).await?;
+                let view: View = self
+                    .api
+                    .call(
+                        Method::POST,
+                        &self.path("/branches")?,
+                        &json!({ "seq": seq }),
+                    )
+                    .await?;
                 self.open(&view.id).await?;
                 self.tell(News::Draft(draft, Vec::new())).await;
             }
-            Order::Send { text, mode, uploads } => self.send(&text, mode, &uploads).await?,
-            Order::Edit(id, text) => self.ask(Method::PATCH, &format!("/queue/{id}"), &json!({ "text": text })).await?,
+            Order::Send {
+                text,
+                mode,
+                uploads,
+            } => self.send(&text, mode, &uploads).await?,
+            Order::Edit(id, text) => {
+                self.ask(
+                    Method::PATCH,
+                    &format!("/queue/{id}"),
+                    &json!({ "text": text }),
+                )
+                .await?
+            }
             Order::Configure(settings) => self.configure(settings).await?,
             Order::Ask(method, path, body) => self.ask(method, &path, &body).await?,
         }
@@ -143,7 +177,10 @@ impl Link {
     }
 
     async fn ask(&self, method: Method, path: &str, body: &Value) -> Result<(), Refusal> {
-        self.api.call::<Value>(method, &self.path(path)?, body).await.map(drop)
+        self.api
+            .call::<Value>(method, &self.path(path)?, body)
+            .await
+            .map(drop)
     }
 
     /// Afterwards no news of the chat can come.
@@ -158,7 +195,15 @@ impl Link {
     async fn enter(&mut self, id: ChatId, cursor: String, first: News) {
         self.leave().await;
         self.tell(first).await;
-        self.chat = Some((id.clone(), tokio::spawn(follow::follow(self.api.clone(), id, cursor, self.news.clone()))));
+        self.chat = Some((
+            id.clone(),
+            tokio::spawn(follow::follow(
+                self.api.clone(),
+                id,
+                cursor,
+                self.news.clone(),
+            )),
+        ));
     }
 
     /// Returns the chat's settings.
@@ -166,7 +211,8 @@ impl Link {
         let page = follow::page(&self.api, id).await?;
         let view: Box<View> = self.api.get(&format!("/sessions/{id}")).await?;
         let settings = view.settings.clone();
-        self.enter(id.clone(), page.cursor.clone(), News::Opened(view, page)).await;
+        self.enter(id.clone(), page.cursor.clone(), News::Opened(view, page))
+            .await;
         Ok(settings)
     }
 
@@ -176,7 +222,12 @@ impl Link {
             self.tell(News::Blank(self.next_settings.clone())).await;
             return Ok(());
         }
-        let View { settings, own_settings, held_elsewhere, .. } = self.api.get(&self.path("")?).await?;
+        let View {
+            settings,
+            own_settings,
+            held_elsewhere,
+            ..
+        } = self.api.get(&self.path("")?).await?;
         let changed = change.or(&own_settings);
         // A chat that can only be read still opens if the choices hold in it already.
         if changed == own_settings || held_elsewhere && changed.clone().or(&settings) == settings {
@@ -187,14 +238,30 @@ impl Link {
 
     async fn send(&mut self, text: &str, mode: Mode, uploads: &[Upload]) -> Result<(), Refusal> {
         let goal_command = GoalCommand::parse(text).transpose()?;
-        check_prompt(text, &uploads.iter().map(|upload| upload.bytes.len()).collect::<Vec<_>>())?;
+        check_prompt(
+            text,
+            &uploads
+                .iter()
+                .map(|upload| upload.bytes.len())
+                .collect::<Vec<_>>(),
+        )?;
         if self.chat.is_none() {
-            if goal_command.as_ref().is_some_and(|command| !matches!(command, GoalCommand::Create(_))) {
-                self.tell(News::Said("There is no goal yet. /goal OBJECTIVE sets one.".to_owned())).await;
+            if goal_command
+                .as_ref()
+                .is_some_and(|command| !matches!(command, GoalCommand::Create(_)))
+            {
+                self.tell(News::Said(
+                    "There is no goal yet. /goal OBJECTIVE sets one.".to_owned(),
+                ))
+                .await;
                 return Ok(());
             }
-            let view = self.api.create(self.next_id.as_ref(), &self.next_settings).await?;
-            self.enter(view.id.clone(), "0".to_owned(), News::Created(view)).await;
+            let view = self
+                .api
+                .create(self.next_id.as_ref(), &self.next_settings)
+                .await?;
+            self.enter(view.id.clone(), "0".to_owned(), News::Created(view))
+                .await;
         }
         let attachments: Vec<_> = uploads
             .iter()
@@ -207,7 +274,9 @@ impl Link {
         let path = self.path("/messages")?;
         let sent: Value = match self.api.call(Method::POST, &path, &message).await {
             // The id makes this harmless if the server saved the message before it went away.
-            Err(refusal) if refusal.code == Code::ShuttingDown => self.api.call(Method::POST, &path, &message).await,
+            Err(refusal) if refusal.code == Code::ShuttingDown => {
+                self.api.call(Method::POST, &path, &message).await
+            }
             sent => sent,
         }?;
         // The transcript shows what any other goal command did.
@@ -230,6 +299,10 @@ async fn tell_defaults(api: Api, news: Sender<News>) {
     }
     let info = api.get("/info").await;
     let _ = news
-        .send(info.map_or_else(News::Refused, |Info { settings, problem }| News::Defaults(settings, problem)))
+        .send(
+            info.map_or_else(News::Refused, |Info { settings, problem }| {
+                News::Defaults(settings, problem)
+            }),
+        )
         .await;
 }

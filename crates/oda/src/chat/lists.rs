@@ -14,7 +14,11 @@ use crate::sessions::{ago, mark};
 const LABEL_BYTES: usize = 300;
 
 fn item(label: &str, detail: impl Into<String>, choice: Choice) -> Item {
-    Item { label: one_line(label, LABEL_BYTES), detail: detail.into(), choice }
+    Item {
+        label: one_line(label, LABEL_BYTES),
+        detail: detail.into(),
+        choice,
+    }
 }
 
 /// Those of `cwd` come first.
@@ -23,10 +27,31 @@ pub async fn chats(api: Api, cwd: String) -> Result<Vec<Item>, Refusal> {
     chats.sort_by_key(|chat| chat.cwd != cwd);
     let now = oda_host::now() as i64;
     let rows = chats.into_iter().map(|chat| {
-        let (age, branch) = (ago(now - chat.updated as i64), if chat.parent.is_some() { "branch" } else { "" });
-        let facts = [age.as_str(), mark(&chat), branch, chat.id.as_str(), if chat.cwd == cwd { "" } else { &chat.cwd }];
-        let detail = facts.into_iter().filter(|fact| !fact.is_empty()).collect::<Vec<_>>().join(" · ");
-        item(if chat.title.is_empty() { "Untitled" } else { &chat.title }, detail, Choice::Order(Order::Open(chat.id)))
+        let (age, branch) = (
+            ago(now - chat.updated as i64),
+            if chat.parent.is_some() { "branch" } else { "" },
+        );
+        let facts = [
+            age.as_str(),
+            mark(&chat),
+            branch,
+            chat.id.as_str(),
+            if chat.cwd == cwd { "" } else { &chat.cwd },
+        ];
+        let detail = facts
+            .into_iter()
+            .filter(|fact| !fact.is_empty())
+            .collect::<Vec<_>>()
+            .join(" · ");
+        item(
+            if chat.title.is_empty() {
+                "Untitled"
+            } else {
+                &chat.title
+            },
+            detail,
+            Choice::Order(Order::Open(chat.id)),
+        )
     });
     Ok(rows.collect())
 }
@@ -38,28 +63,41 @@ pub async fn models(api: Api) -> Result<Vec<Item>, Refusal> {
         models: Vec<String>,
     }
     let listings: Vec<Listing> = api.get("/models").await?;
-    let names = listings
-        .iter()
-        .flat_map(|Listing { provider, models }| models.iter().map(move |id| format!("{provider}/{id}")));
-    Ok(names.filter_map(|name| setting("model", &name, "")).collect())
+    let names = listings.iter().flat_map(|Listing { provider, models }| {
+        models.iter().map(move |id| format!("{provider}/{id}"))
+    });
+    Ok(names
+        .filter_map(|name| setting("model", &name, ""))
+        .collect())
 }
 
 /// None if the setting has no such value.
 pub fn setting(name: &str, value: &str, detail: &str) -> Option<Item> {
     let settings: Settings = serde_json::from_value(json!({ name: value })).ok()?;
-    Some(item(value, detail, Choice::Order(Order::Configure(settings))))
+    Some(item(
+        value,
+        detail,
+        Choice::Order(Order::Configure(settings)),
+    ))
 }
 
 pub async fn branch_points(api: Api, chat: ChatId) -> Result<Vec<Item>, Refusal> {
     let entries = follow::page(&api, &chat).await?.entries;
-    let prompts = entries.into_iter().rev().filter_map(|entry| match entry.body {
-        Body::User { text, .. } => {
-            let order = Order::Branch(Some(entry.seq.saturating_sub(1)), text.clone());
-            Some(item(&text, "edit this message", Choice::Order(order)))
-        }
-        _ => None,
-    });
-    let now = item("From here", "with all of the chat", Choice::Order(Order::Branch(None, String::new())));
+    let prompts = entries
+        .into_iter()
+        .rev()
+        .filter_map(|entry| match entry.body {
+            Body::User { text, .. } => {
+                let order = Order::Branch(Some(entry.seq.saturating_sub(1)), text.clone());
+                Some(item(&text, "edit this message", Choice::Order(order)))
+            }
+            _ => None,
+        });
+    let now = item(
+        "From here",
+        "with all of the chat",
+        Choice::Order(Order::Branch(None, String::new())),
+    );
     Ok([now].into_iter().chain(prompts).collect())
 }
 
@@ -68,7 +106,9 @@ pub async fn outputs(api: Api, chat: ChatId) -> Result<Vec<Item>, Refusal> {
     let items = entries.into_iter().rev().filter_map(|entry| {
         let label = match &entry.body {
             Body::Call(call) => format!("{} {}", call.name, call.subject),
-            Body::Reply { reasoning, .. } if !is_blank(reasoning) => format!("Thought: {reasoning}"),
+            Body::Reply { reasoning, .. } if !is_blank(reasoning) => {
+                format!("Thought: {reasoning}")
+            }
             _ => return None,
         };
         Some(item(&label, "", Choice::Show(Box::new(entry.body))))
@@ -77,14 +117,35 @@ pub async fn outputs(api: Api, chat: ChatId) -> Result<Vec<Item>, Refusal> {
 }
 
 pub fn mode_name(mode: Mode) -> &'static str {
-    if mode == Mode::Steer { "steering" } else { "queued" }
+    if mode == Mode::Steer {
+        "steering"
+    } else {
+        "queued"
+    }
 }
 
 pub fn queue(view: &View) -> Vec<Item> {
-    view.queue.iter().map(|row| item(&row.text, mode_name(row.mode), Choice::Waiting(row.id.clone()))).collect()
+    view.queue
+        .iter()
+        .map(|row| {
+            item(
+                &row.text,
+                mode_name(row.mode),
+                Choice::Waiting(row.id.clone()),
+            )
+        })
+        .collect()
 }
 
 pub fn jobs(view: &View) -> Vec<Item> {
     let running = view.jobs.iter().filter(|job| job.ended.is_none());
-    running.map(|job| item(&job.command, "", Choice::Order(Order::post(format!("/jobs/{}/end", job.id))))).collect()
+    running
+        .map(|job| {
+            item(
+                &job.command,
+                "",
+                Choice::Order(Order::post(format!("/jobs/{}/end", job.id))),
+            )
+        })
+        .collect()
 }

@@ -29,11 +29,27 @@ impl Stream {
         if !is_whole && !more.contains('\n') {
             return Vec::new();
         }
-        let end = if is_whole { self.partial.len() } else { self.partial.rfind('\n').map_or(0, |at| at + 1) };
-        self.open.push_str(&inert(self.partial.drain(..end).as_str()));
-        let Layout { lines, settled, last_block, last_is_fenced, .. } = Layout::of(&self.open, width);
+        let end = if is_whole {
+            self.partial.len()
+        } else {
+            self.partial.rfind('\n').map_or(0, |at| at + 1)
+        };
+        self.open
+            .push_str(&inert(self.partial.drain(..end).as_str()));
+        let Layout {
+            lines,
+            settled,
+            last_block,
+            last_is_fenced,
+            ..
+        } = Layout::of(&self.open, width);
         let settled = if is_whole { lines.len() } else { settled }.max(self.handed);
-        let rows = lines.into_iter().take(settled).skip(self.handed).flatten().collect();
+        let rows = lines
+            .into_iter()
+            .take(settled)
+            .skip(self.handed)
+            .flatten()
+            .collect();
         self.open.drain(..last_block.0);
         self.handed = settled.saturating_sub(last_block.1);
         if last_is_fenced && !is_whole {
@@ -44,7 +60,12 @@ impl Stream {
 
     /// Code is the one block that grows to thousands of lines, and no line of it depends on another but the fence.
     fn forget_handed_code(&mut self) {
-        let ends: Vec<_> = self.open.match_indices('\n').map(|(at, _)| at).take(self.handed).collect();
+        let ends: Vec<_> = self
+            .open
+            .match_indices('\n')
+            .map(|(at, _)| at)
+            .take(self.handed)
+            .collect();
         if let [fence, .., last] = ends[..] {
             self.open.drain(fence..last);
             self.handed = 1;
@@ -89,8 +110,16 @@ struct Layout {
 
 impl Layout {
     fn of(text: &str, width: usize) -> Self {
-        let (mut layout, mut depth, mut covered) = (Self { width, ..Self::default() }, 0, 0);
-        let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
+        let (mut layout, mut depth, mut covered) = (
+            Self {
+                width,
+                ..Self::default()
+            },
+            0,
+            0,
+        );
+        let options =
+            Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
         for (event, range) in Parser::new_ext(text, options).into_offset_iter() {
             if depth == 0 {
                 layout.definitions(text.get(covered..range.start).unwrap_or_default());
@@ -98,9 +127,13 @@ impl Layout {
                 layout.begin_leaf();
                 let line_start = text[..range.start].rfind('\n').map_or(0, |at| at + 1);
                 (layout.last_block, covered) = ((line_start, layout.lines.len()), range.end);
-                layout.last_is_fenced = matches!(event, Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))));
+                layout.last_is_fenced = matches!(
+                    event,
+                    Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_)))
+                );
             }
-            depth += i32::from(matches!(event, Event::Start(_))) - i32::from(matches!(event, Event::End(_)));
+            depth += i32::from(matches!(event, Event::Start(_)))
+                - i32::from(matches!(event, Event::End(_)));
             layout.take(event);
         }
         layout.definitions(&text[covered..]);
@@ -173,8 +206,11 @@ impl Layout {
                 self.wants_gap = false;
                 self.begin_leaf();
                 let number = self.numbers.last_mut().and_then(Option::as_mut);
-                let mark = number.map_or("- ".to_owned(), |next| format!("{}. ", std::mem::replace(next, *next + 1)));
-                self.indents.push((piece(&mark, DIM), piece(" ".repeat(mark.len()), PLAIN)));
+                let mark = number.map_or("- ".to_owned(), |next| {
+                    format!("{}. ", std::mem::replace(next, *next + 1))
+                });
+                self.indents
+                    .push((piece(&mark, DIM), piece(" ".repeat(mark.len()), PLAIN)));
             }
             Tag::TableHead | Tag::TableRow => self.table.push(Vec::new()),
             Tag::Emphasis => self.styles.push(PLAIN.add_modifier(Modifier::ITALIC)),
@@ -202,7 +238,12 @@ impl Layout {
                 self.end_leaf();
             }
             TagEnd::BlockQuote(_) | TagEnd::Item => {
-                if !self.line.is_empty() || self.indents.last().is_some_and(|(first, rest)| first != rest) {
+                if !self.line.is_empty()
+                    || self
+                        .indents
+                        .last()
+                        .is_some_and(|(first, rest)| first != rest)
+                {
                     self.end_line();
                 }
                 self.indents.pop();
@@ -210,7 +251,10 @@ impl Layout {
             TagEnd::List(_) => drop(self.numbers.pop()),
             TagEnd::TableCell => {
                 let cell = std::mem::take(&mut self.line);
-                self.table.last_mut().into_iter().for_each(|row| row.push(cell.clone()));
+                self.table
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|row| row.push(cell.clone()));
             }
             TagEnd::Table => self.end_table(),
             TagEnd::Emphasis | TagEnd::Strong | TagEnd::Strikethrough => drop(self.styles.pop()),
@@ -226,8 +270,14 @@ impl Layout {
     }
 
     fn push(&mut self, text: &str, style: Style) {
-        let style = self.styles.iter().rev().take(MAX_INDENTS).fold(style, |style, outer| outer.patch(style));
-        self.line.extend((!text.is_empty()).then(|| piece(text, style)));
+        let style = self
+            .styles
+            .iter()
+            .rev()
+            .take(MAX_INDENTS)
+            .fold(style, |style, outer| outer.patch(style));
+        self.line
+            .extend((!text.is_empty()).then(|| piece(text, style)));
     }
 
     /// Whatever came before a new block is final.
@@ -235,7 +285,8 @@ impl Layout {
         if !self.line.is_empty() {
             self.end_line();
         }
-        if std::mem::take(&mut self.wants_gap) && !self.lines.is_empty() && self.indents.is_empty() {
+        if std::mem::take(&mut self.wants_gap) && !self.lines.is_empty() && self.indents.is_empty()
+        {
             self.lines.push(vec![Row::default()]);
         }
         self.settled = self.lines.len();
@@ -250,7 +301,9 @@ impl Layout {
     /// What leads the next line's first row, and its other rows.
     fn leads(&mut self) -> (Vec<Piece>, Vec<Piece>) {
         let indents = self.indents.iter_mut().take(MAX_INDENTS);
-        indents.map(|(first, rest)| (std::mem::replace(first, rest.clone()), rest.clone())).unzip()
+        indents
+            .map(|(first, rest)| (std::mem::replace(first, rest.clone()), rest.clone()))
+            .unzip()
     }
 
     fn end_line(&mut self) {
@@ -265,22 +318,45 @@ impl Layout {
     fn end_table(&mut self) {
         let (table, (_, lead)) = (std::mem::take(&mut self.table), self.leads());
         let columns = table.first().map_or(0, Vec::len);
-        let natural = |column| table.iter().filter_map(|row| row.get(column)).map(|cell: &Vec<_>| width_of(cell)).max();
-        let natural: Vec<_> = (0..columns).map(|column| natural(column).unwrap_or(0)).collect();
-        let room = self.width.saturating_sub(width_of(&lead) + 2 * columns.saturating_sub(1));
+        let natural = |column| {
+            table
+                .iter()
+                .filter_map(|row| row.get(column))
+                .map(|cell: &Vec<_>| width_of(cell))
+                .max()
+        };
+        let natural: Vec<_> = (0..columns)
+            .map(|column| natural(column).unwrap_or(0))
+            .collect();
+        let room = self
+            .width
+            .saturating_sub(width_of(&lead) + 2 * columns.saturating_sub(1));
         let fits = |cap: &usize| natural.iter().map(|width| width.min(cap)).sum::<usize>() <= room;
         let cap = (4..=room).rev().find(fits).unwrap_or(4);
         let widths: Vec<_> = natural.iter().map(|width| cap.min(*width)).collect();
-        let rule = widths.iter().map(|width| vec![piece("─".repeat(*width), DIM)]).collect();
+        let rule = widths
+            .iter()
+            .map(|width| vec![piece("─".repeat(*width), DIM)])
+            .collect();
         let mut rows = Vec::new();
-        for (index, cells) in table.iter().take(1).chain([&rule]).chain(table.iter().skip(1)).enumerate() {
-            let cells: Vec<_> =
-                cells.iter().zip(&widths).map(|(cell, width)| wrap(&[], &[], cell, *width, Break::AtWords)).collect();
+        for (index, cells) in table
+            .iter()
+            .take(1)
+            .chain([&rule])
+            .chain(table.iter().skip(1))
+            .enumerate()
+        {
+            let cells: Vec<_> = cells
+                .iter()
+                .zip(&widths)
+                .map(|(cell, width)| wrap(&[], &[], cell, *width, Break::AtWords))
+                .collect();
             for level in 0..cells.iter().map(Vec::len).max().unwrap_or(0) {
                 let mut row = lead.clone();
                 for (cell, width) in cells.iter().zip(&widths) {
                     let part = cell.get(level).cloned().unwrap_or_default();
-                    let padding = piece(" ".repeat((width + 2).saturating_sub(part.width())), PLAIN);
+                    let padding =
+                        piece(" ".repeat((width + 2).saturating_sub(part.width())), PLAIN);
                     row.extend(part.spans.into_iter().chain([padding]));
                 }
                 row.pop();
@@ -303,9 +379,23 @@ mod tests {
 
     #[test]
     fn blocks_keep_their_shape() {
-        let rows = plain(&render("1. one\n   - in\n\n> q\n\n|a|b|\n|-|-|\n|1|two words|\n\n[x](u) &#27;[2J", 10));
-        let expected =
-            ["1. one", "   - in", "", "│ q", "", "a  b", "─  ───────", "1  two", "   words", "", "x (u) [2J"];
+        let rows = plain(&render(
+            "1. one\n   - in\n\n> q\n\n|a|b|\n|-|-|\n|1|two words|\n\n[x](u) &#27;[2J",
+            10,
+        ));
+        let expected = [
+            "1. one",
+            "   - in",
+            "",
+            "│ q",
+            "",
+            "a  b",
+            "─  ───────",
+            "1  two",
+            "   words",
+            "",
+            "x (u) [2J",
+        ];
         assert_eq!(rows, expected);
     }
 
@@ -315,7 +405,10 @@ mod tests {
         stream.advance(&text, false, 30);
         for number in 0..50 {
             text += &format!("line {number}\n");
-            assert_eq!(plain(&stream.advance(&text, false, 30)), [format!("line {number}")]);
+            assert_eq!(
+                plain(&stream.advance(&text, false, 30)),
+                [format!("line {number}")]
+            );
             assert_eq!(stream.open, "```rust\n");
         }
     }
@@ -329,7 +422,10 @@ mod tests {
                 end = SAMPLE.ceil_char_boundary(end + random.usize(1..25));
                 rows.extend(stream.advance(&SAMPLE[..end], false, 30));
             }
-            assert!(rows.len() + 3 >= whole.len(), "rows are handed over before the end");
+            assert!(
+                rows.len() + 3 >= whole.len(),
+                "rows are handed over before the end"
+            );
             rows.extend(stream.advance(SAMPLE, true, 30));
             assert_eq!(plain(&rows), whole);
         }

@@ -50,10 +50,20 @@ pub async fn chat(options: Options, arguments: Chat) -> Ending {
         || !io::stdout().is_terminal()
         || std::env::var("TERM").is_ok_and(|term| term == "dumb")
     {
-        return Err(Refusal::invalid("`oda chat` needs a terminal; in a script or a pipe, use `oda run PROMPT`").into());
+        return Err(Refusal::invalid(
+            "`oda chat` needs a terminal; in a script or a pipe, use `oda run PROMPT`",
+        )
+        .into());
     }
-    let defaults = Settings { model: arguments.choices.settings().model, ..Settings::default() };
-    let host = Host::open(Options { defaults, attended: true, ..options })?;
+    let defaults = Settings {
+        model: arguments.choices.settings().model,
+        ..Settings::default()
+    };
+    let host = Host::open(Options {
+        defaults,
+        attended: true,
+        ..options
+    })?;
     let ending = converse(&host, arguments).await;
     host.shut_down().await;
     ending
@@ -66,13 +76,25 @@ async fn converse(host: &Host, Chat { which, choices }: Chat) -> Ending {
     if api.is_alone() && settings.model.is_some() {
         host.check_model(&settings)?;
     }
-    let ((news, mut inbox), (orders, order_box)) = (mpsc::channel(NEWS_BACKLOG), mpsc::unbounded_channel());
+    let ((news, mut inbox), (orders, order_box)) =
+        (mpsc::channel(NEWS_BACKLOG), mpsc::unbounded_channel());
     let mut link = Link::new(api.clone(), news.clone(), settings);
-    link.begin(if which.latest { Some(host.store().latest(&cwd)?) } else { which.session }).await?;
+    link.begin(if which.latest {
+        Some(host.store().latest(&cwd)?)
+    } else {
+        which.session
+    })
+    .await?;
     let link = tokio::spawn(link.run(order_box));
 
     let mut screen = Screen::open()?;
-    let mut app = App::new(api, news, orders, cwd.to_string_lossy().into_owned(), screen.width);
+    let mut app = App::new(
+        api,
+        news,
+        orders,
+        cwd.to_string_lossy().into_owned(),
+        screen.width,
+    );
     let ending = show(&mut app, &mut screen, &mut inbox, host).await;
     app.scroll.leave(now(), screen.width);
     let _ = screen.paint(&app.scroll.take(), Vec::new(), false);
@@ -83,22 +105,37 @@ async fn converse(host: &Host, Chat { which, choices }: Chat) -> Ending {
             true => "The work goes on in the running app. ",
             false => "",
         };
-        note(format!("\n{standing}To come back: oda chat --session {}", view.id));
+        note(format!(
+            "\n{standing}To come back: oda chat --session {}",
+            view.id
+        ));
     }
     drop((app, inbox));
     let _ = timeout(PARTING, link).await;
     ending
 }
 
-async fn show(app: &mut App, screen: &mut Screen, inbox: &mut Receiver<News>, host: &Host) -> Ending {
+async fn show(
+    app: &mut App,
+    screen: &mut Screen,
+    inbox: &mut Receiver<News>,
+    host: &Host,
+) -> Ending {
     let (mut signals, mut hang_up) = (Signals::catch()?, signal(SignalKind::hangup())?);
     let (mut input, mut starting) = (EventStream::new(), host.starting());
     let (mut due, mut earliest) = (Some(Instant::now()), Instant::now());
     while !app.done {
         if due.is_some_and(|due| due <= Instant::now()) {
             app.scroll.settle(now(), screen.width);
-            screen.paint(&app.scroll.take(), app.live(now(), screen.height), std::mem::take(&mut app.bell))?;
-            (due, earliest) = (app.next_tick().map(|tick| Instant::now() + tick), Instant::now() + FRAME);
+            screen.paint(
+                &app.scroll.take(),
+                app.live(now(), screen.height),
+                std::mem::take(&mut app.bell),
+            )?;
+            (due, earliest) = (
+                app.next_tick().map(|tick| Instant::now() + tick),
+                Instant::now() + FRAME,
+            );
         }
         tokio::select! {
             biased;

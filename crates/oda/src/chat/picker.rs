@@ -33,7 +33,13 @@ pub struct Picker {
 
 impl Picker {
     pub fn new(title: &'static str, items: Option<Vec<Item>>) -> Self {
-        Self { title, keys: "Type to filter · Enter chooses · Esc closes", items, filter: String::new(), selected: 0 }
+        Self {
+            title,
+            keys: "Type to filter · Enter chooses · Esc closes",
+            items,
+            filter: String::new(),
+            selected: 0,
+        }
     }
 
     fn matches(&self) -> Vec<&Item> {
@@ -46,17 +52,27 @@ impl Picker {
     }
 
     pub fn chosen(&self) -> Option<Choice> {
-        self.matches().get(self.selected).map(|item| item.choice.clone())
+        self.matches()
+            .get(self.selected)
+            .map(|item| item.choice.clone())
     }
 
     /// The selection stays on its item, if that is still there.
     pub fn replace(&mut self, items: Vec<Item>) {
-        let label = self.matches().get(self.selected).map(|item| item.label.clone());
+        let label = self
+            .matches()
+            .get(self.selected)
+            .map(|item| item.label.clone());
         self.items = Some(items);
         let matches = self.matches();
-        let stayed = matches.get(self.selected).is_some_and(|item| Some(&item.label) == label.as_ref());
+        let stayed = matches
+            .get(self.selected)
+            .is_some_and(|item| Some(&item.label) == label.as_ref());
         if !stayed {
-            self.selected = matches.iter().position(|item| Some(&item.label) == label.as_ref()).unwrap_or(0);
+            self.selected = matches
+                .iter()
+                .position(|item| Some(&item.label) == label.as_ref())
+                .unwrap_or(0);
         }
     }
 
@@ -73,11 +89,21 @@ impl Picker {
 
     pub fn rows(&self, width: usize) -> Vec<Row> {
         let matches = self.matches();
-        let title = vec![piece(self.title, BOLD), piece(format!("  {}", self.filter), ACCENT)];
+        let title = vec![
+            piece(self.title, BOLD),
+            piece(format!("  {}", self.filter), ACCENT),
+        ];
         let mut rows = vec![clip(title, width)];
-        let pairs: Vec<_> = matches.iter().map(|item| (item.label.as_str(), item.detail.as_str())).collect();
+        let pairs: Vec<_> = matches
+            .iter()
+            .map(|item| (item.label.as_str(), item.detail.as_str()))
+            .collect();
         rows.extend(menu(&pairs, self.selected, width));
-        let empty = if self.items.is_none() { "  Looking…" } else { "  Nothing here." };
+        let empty = if self.items.is_none() {
+            "  Looking…"
+        } else {
+            "  Nothing here."
+        };
         rows.extend(matches.is_empty().then(|| piece(empty, DIM).into()));
         rows.push(clip(vec![piece(format!("  {}", self.keys), DIM)], width));
         rows
@@ -98,17 +124,38 @@ pub fn step(selected: usize, length: usize, key: KeyCode) -> usize {
 
 /// The page of labels and details that holds the selection.
 pub fn menu(items: &[(&str, &str)], selected: usize, width: usize) -> Vec<Row> {
-    let page = items.iter().enumerate().skip(selected - selected % VISIBLE_ITEMS).take(VISIBLE_ITEMS);
-    let room = if items.iter().all(|(_, detail)| detail.is_empty()) { width } else { width * 3 / 5 };
-    let column = page.clone().map(|(_, (label, _))| piece(label, PLAIN).width() + 2).max().unwrap_or(0).min(room);
+    let page = items
+        .iter()
+        .enumerate()
+        .skip(selected - selected % VISIBLE_ITEMS)
+        .take(VISIBLE_ITEMS);
+    let room = if items.iter().all(|(_, detail)| detail.is_empty()) {
+        width
+    } else {
+        width * 3 / 5
+    };
+    let column = page
+        .clone()
+        .map(|(_, (label, _))| piece(label, PLAIN).width() + 2)
+        .max()
+        .unwrap_or(0)
+        .min(room);
     let rows = page.map(|(index, (label, detail))| {
-        let (mark, style) = if index == selected { ("❯ ", ACCENT) } else { ("  ", PLAIN) };
+        let (mark, style) = if index == selected {
+            ("❯ ", ACCENT)
+        } else {
+            ("  ", PLAIN)
+        };
         let mut row = clip(vec![piece(mark, style), piece(label, style)], column);
         if !detail.is_empty() {
-            row.push_span(piece(" ".repeat((column + 2).saturating_sub(row.width())) + detail, DIM));
+            row.push_span(piece(
+                " ".repeat((column + 2).saturating_sub(row.width())) + detail,
+                DIM,
+            ));
         }
         clip(row.spans, width)
     });
-    let place = (items.len() > VISIBLE_ITEMS).then(|| piece(format!("  {} of {}", selected + 1, items.len()), DIM));
+    let place = (items.len() > VISIBLE_ITEMS)
+        .then(|| piece(format!("  {} of {}", selected + 1, items.len()), DIM));
     rows.chain(place.map(Row::from)).collect()
 }

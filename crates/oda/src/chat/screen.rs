@@ -7,7 +7,8 @@ use std::io::{self, Write};
 
 use crossterm::style::{ContentStyle, Print, PrintStyledContent};
 use crossterm::terminal::{
-    self, BeginSynchronizedUpdate, Clear, ClearType, DisableLineWrap, EnableLineWrap, EndSynchronizedUpdate,
+    self, BeginSynchronizedUpdate, Clear, ClearType, DisableLineWrap, EnableLineWrap,
+    EndSynchronizedUpdate,
 };
 use crossterm::{cursor, queue};
 use oda_host::inert;
@@ -29,20 +30,32 @@ pub struct Screen {
 impl Screen {
     pub fn open() -> io::Result<Self> {
         let colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        let mut screen = Self { width: 0, height: 0, shown: None, colour, _modes: Modes::set()? };
+        let mut screen = Self {
+            width: 0,
+            height: 0,
+            shown: None,
+            colour,
+            _modes: Modes::set()?,
+        };
         screen.measure();
         Ok(screen)
     }
 
     pub fn measure(&mut self) {
-        let (width, height) = terminal::size().ok().filter(|size| size.0 > 0 && size.1 > 0).unwrap_or((80, 24));
+        let (width, height) = terminal::size()
+            .ok()
+            .filter(|size| size.0 > 0 && size.1 > 0)
+            .unwrap_or((80, 24));
         (self.width, self.height, self.shown) = (width.into(), height.into(), None);
     }
 
     /// The terminal wraps `finished` rows that are too wide, and cuts `live` ones.
     pub fn paint(&mut self, finished: &[Row], mut live: Vec<Row>, bell: bool) -> io::Result<()> {
         live.drain(..live.len().saturating_sub(self.height));
-        let shown = self.shown.take().filter(|shown| finished.is_empty() && shown.len() <= live.len());
+        let shown = self
+            .shown
+            .take()
+            .filter(|shown| finished.is_empty() && shown.len() <= live.len());
         let mut out = if bell { b"\x07".to_vec() } else { Vec::new() };
         if shown.as_ref() != Some(&live) {
             queue!(out, BeginSynchronizedUpdate)?;
@@ -75,9 +88,16 @@ impl Screen {
     fn write(&self, out: &mut Vec<u8>, row: &Row) -> io::Result<()> {
         row.spans.iter().try_for_each(|span| {
             let style = row.style.patch(span.style);
-            let style: ContentStyle =
-                if self.colour { style } else { Style::new().add_modifier(style.add_modifier) }.into_crossterm();
-            queue!(out, PrintStyledContent(style.apply(inert(&span.content).replace('\n', " "))))
+            let style: ContentStyle = if self.colour {
+                style
+            } else {
+                Style::new().add_modifier(style.add_modifier)
+            }
+            .into_crossterm();
+            queue!(
+                out,
+                PrintStyledContent(style.apply(inert(&span.content).replace('\n', " ")))
+            )
         })
     }
 }

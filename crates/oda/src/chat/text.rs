@@ -24,7 +24,12 @@ const MEASURE: usize = 120;
 
 /// Text from anywhere, as part of one row.
 pub fn piece(text: impl AsRef<str>, style: Style) -> Piece {
-    Span::styled(inert(text.as_ref()).replace('\t', "    ").replace('\n', " "), style)
+    Span::styled(
+        inert(text.as_ref())
+            .replace('\t', "    ")
+            .replace('\n', " "),
+        style,
+    )
 }
 
 pub fn width_of(pieces: &[Piece]) -> usize {
@@ -32,7 +37,12 @@ pub fn width_of(pieces: &[Piece]) -> usize {
 }
 
 fn cells(pieces: &[Piece]) -> impl Iterator<Item = (&str, Style)> {
-    pieces.iter().flat_map(|piece| piece.content.graphemes(true).map(|grapheme| (grapheme, piece.style)))
+    pieces.iter().flat_map(|piece| {
+        piece
+            .content
+            .graphemes(true)
+            .map(|grapheme| (grapheme, piece.style))
+    })
 }
 
 pub fn join<'c>(cells: impl IntoIterator<Item = (&'c str, Style)>) -> Vec<Piece> {
@@ -67,9 +77,22 @@ pub enum Break {
 }
 
 /// At least one row. `first` leads the first row and `rest`, which is as wide, the others.
-pub fn wrap(first: &[Piece], rest: &[Piece], pieces: &[Piece], width: usize, breaks: Break) -> Vec<Row> {
-    let width = if breaks == Break::AtWords { width.min(MEASURE) } else { width };
-    let (room, all) = (width.saturating_sub(width_of(first)).max(2), cells(pieces).collect::<Vec<_>>());
+pub fn wrap(
+    first: &[Piece],
+    rest: &[Piece],
+    pieces: &[Piece],
+    width: usize,
+    breaks: Break,
+) -> Vec<Row> {
+    let width = if breaks == Break::AtWords {
+        width.min(MEASURE)
+    } else {
+        width
+    };
+    let (room, all) = (
+        width.saturating_sub(width_of(first)).max(2),
+        cells(pieces).collect::<Vec<_>>(),
+    );
     let (mut rows, mut left) = (Vec::new(), all.as_slice());
     while rows.is_empty() || !left.is_empty() {
         let mut used = 0;
@@ -81,9 +104,13 @@ pub fn wrap(first: &[Piece], rest: &[Piece], pieces: &[Piece], width: usize, bre
             None => (left.len(), left.len()),
             Some(end) => {
                 // Scripts with wide characters put no spaces between words, and may break after any of them.
-                let at = (1..=end).rev().find(|at| left[*at].0 == " " || left[at - 1].0.width() > 1);
+                let at = (1..=end)
+                    .rev()
+                    .find(|at| left[*at].0 == " " || left[at - 1].0.width() > 1);
                 let at = at.filter(|_| breaks == Break::AtWords);
-                at.map_or((end.max(1), end.max(1)), |at| (at, at + usize::from(left[at].0 == " ")))
+                at.map_or((end.max(1), end.max(1)), |at| {
+                    (at, at + usize::from(left[at].0 == " "))
+                })
             }
         };
         let lead = if rows.is_empty() { first } else { rest };
@@ -99,7 +126,13 @@ pub fn hang(mark: Piece, text: &str, style: Style, width: usize) -> Vec<Row> {
     let lines = text.trim_end().split('\n').enumerate();
     lines
         .flat_map(|(index, line)| {
-            wrap(if index == 0 { &mark } else { &indent }, &indent, &[piece(line, style)], width, Break::AtWords)
+            wrap(
+                if index == 0 { &mark } else { &indent },
+                &indent,
+                &[piece(line, style)],
+                width,
+                Break::AtWords,
+            )
         })
         .collect()
 }
@@ -113,12 +146,17 @@ pub fn count(number: usize, noun: &str) -> String {
 }
 
 pub fn duration(time_ms: u64) -> String {
-    format!("{:#}", jiff::SignedDuration::from_secs((time_ms / 1000) as i64))
+    format!(
+        "{:#}",
+        jiff::SignedDuration::from_secs((time_ms / 1000) as i64)
+    )
 }
 
 #[cfg(test)]
 pub fn plain(rows: &[Row]) -> Vec<String> {
-    rows.iter().map(|row| row.to_string().trim_end().to_owned()).collect()
+    rows.iter()
+        .map(|row| row.to_string().trim_end().to_owned())
+        .collect()
 }
 
 #[cfg(test)]
@@ -127,20 +165,35 @@ mod tests {
 
     #[test]
     fn rows_break_at_words_and_between_wide_characters() {
-        assert_eq!(plain(&hang(piece("› ", PLAIN), "one two three\nx", PLAIN, 9)), ["› one two", "  three", "  x"]);
-        assert_eq!(plain(&prose("a 日本語です", PLAIN, 7)), ["a 日本", "語です"]);
-        assert_eq!(plain(&[clip(vec![piece("日本語です", PLAIN)], 6)]), ["日本…"]);
+        assert_eq!(
+            plain(&hang(piece("› ", PLAIN), "one two three\nx", PLAIN, 9)),
+            ["› one two", "  three", "  x"]
+        );
+        assert_eq!(
+            plain(&prose("a 日本語です", PLAIN, 7)),
+            ["a 日本", "語です"]
+        );
+        assert_eq!(
+            plain(&[clip(vec![piece("日本語です", PLAIN)], 6)]),
+            ["日本…"]
+        );
     }
 
     #[test]
     fn wrapping_loses_nothing_and_fits_any_width() {
         let mut random = fastrand::Rng::with_seed(8);
         for _ in 0..300 {
-            let text: String = (0..40).map(|_| ["a", " ", "語", "e\u{301}", "👩‍🔬"][random.usize(..5)]).collect();
+            let text: String = (0..40)
+                .map(|_| ["a", " ", "語", "e\u{301}", "👩‍🔬"][random.usize(..5)])
+                .collect();
             let (width, pieces) = (random.usize(2..30), [piece(&text, PLAIN)]);
-            let [words, exact] = [Break::AtWords, Break::Anywhere].map(|breaks| wrap(&[], &[], &pieces, width, breaks));
+            let [words, exact] = [Break::AtWords, Break::Anywhere]
+                .map(|breaks| wrap(&[], &[], &pieces, width, breaks));
             assert!(words.iter().chain(&exact).all(|row| row.width() <= width));
-            assert_eq!(plain(&words).concat().replace(' ', ""), text.replace(' ', ""));
+            assert_eq!(
+                plain(&words).concat().replace(' ', ""),
+                text.replace(' ', "")
+            );
             assert_eq!(exact.iter().map(Row::to_string).collect::<String>(), text);
         }
     }

@@ -3,8 +3,8 @@
 use std::io;
 
 use crossterm::event::{
-    DisableBracketedPaste, EnableBracketedPaste, KeyboardEnhancementFlags, PopKeyboardEnhancementFlags,
-    PushKeyboardEnhancementFlags,
+    DisableBracketedPaste, EnableBracketedPaste, KeyboardEnhancementFlags,
+    PopKeyboardEnhancementFlags, PushKeyboardEnhancementFlags,
 };
 use crossterm::terminal::{self, Clear, ClearType, EnableLineWrap, EndSynchronizedUpdate};
 use crossterm::{cursor, execute};
@@ -25,7 +25,8 @@ impl Modes {
             std::process::exit(PANICKED);
         }));
         // A terminal that cannot tell Shift+Enter from Enter ignores the request, so it need not be asked first.
-        let keys = PushKeyboardEnhancementFlags(KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES);
+        let keys =
+            PushKeyboardEnhancementFlags(KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES);
         execute!(io::stdout(), EnableBracketedPaste, keys, cursor::Hide)?;
         Ok(modes)
     }

@@ -9,8 +9,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use oda_core::{
-    Accepted, Code, Command, Event, GoalCommand, GoalState, MAX_ATTACHMENT_BYTES, MAX_PROMPT_BYTES, Outcome, Refusal,
-    View, check_prompt,
+    Accepted, Code, Command, Event, GoalCommand, GoalState, MAX_ATTACHMENT_BYTES, MAX_PROMPT_BYTES,
+    Outcome, Refusal, View, check_prompt,
 };
 use oda_host::{ChatHandle, Draft, Host, Options, Upload, local_time_zone};
 use tokio::sync::watch;
@@ -29,17 +29,28 @@ const LAST_WORDS: Duration = Duration::from_secs(1);
 
 pub async fn run(options: Options, arguments: Run) -> Ending {
     let draft = draft(&arguments)?;
-    let attended = arguments.prompt != "-" && io::stdin().is_terminal() && io::stderr().is_terminal();
-    let host = Host::open(Options { overrides: arguments.choices.settings(), attended, ..options })?;
+    let attended =
+        arguments.prompt != "-" && io::stdin().is_terminal() && io::stderr().is_terminal();
+    let host = Host::open(Options {
+        overrides: arguments.choices.settings(),
+        attended,
+        ..options
+    })?;
     let chat = open(&host, &arguments.which).await?;
     let before = chat.view().await?;
     let goal_command = GoalCommand::parse(&draft.text).transpose()?;
-    let pursues_goal = matches!(goal_command, Some(GoalCommand::Create(_) | GoalCommand::Resume));
+    let pursues_goal = matches!(
+        goal_command,
+        Some(GoalCommand::Create(_) | GoalCommand::Resume)
+    );
     if goal_command.is_none() || pursues_goal {
         show_start(&host);
         host.check_model(&before.settings)?;
         if before.settings.model.is_none() {
-            note(format!("Using {}. `oda setup` chooses another model.", host.default_model().await?));
+            note(format!(
+                "Using {}. `oda setup` chooses another model.",
+                host.default_model().await?
+            ));
         }
     }
 
@@ -66,21 +77,42 @@ fn draft(arguments: &Run) -> Result<Draft, Refusal> {
         prompt => prompt.to_owned(),
     };
     check_prompt(&text, &vec![0; arguments.attach.len()])?;
-    let uploads = arguments.attach.iter().map(|path| upload(path)).collect::<Result<_, _>>()?;
+    let uploads = arguments
+        .attach
+        .iter()
+        .map(|path| upload(path))
+        .collect::<Result<_, _>>()?;
     let repeatable = arguments.which.session.is_some() || arguments.which.latest;
-    Ok(Draft { time_zone: local_time_zone(), uploads, repeatable, ..Draft::new(text) })
+    Ok(Draft {
+        time_zone: local_time_zone(),
+        uploads,
+        repeatable,
+        ..Draft::new(text)
+    })
 }
 
 /// One byte past the limit is enough for the refusal.
 fn read_up_to(source: impl Read, limit: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    source.take(limit as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
+    source
+        .take(limit as u64 + 1)
+        .read_to_end(&mut bytes)
+        .map(|_| bytes)
 }
 
 pub fn upload(path: &Path) -> Result<Upload, Refusal> {
     let bytes = File::open(path).and_then(|file| read_up_to(file, MAX_ATTACHMENT_BYTES));
-    let bytes = bytes.map_err(|error| Refusal::invalid(format!("cannot attach {path:?}: {error}")))?;
-    Ok(Upload { name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(), media_type: None, bytes })
+    let bytes =
+        bytes.map_err(|error| Refusal::invalid(format!("cannot attach {path:?}: {error}")))?;
+    Ok(Upload {
+        name: path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned(),
+        media_type: None,
+        bytes,
+    })
 }
 
 async fn open(host: &Host, which: &Which) -> Result<ChatHandle, Refusal> {
@@ -110,13 +142,25 @@ fn obey_signals(host: &Host, chat: &ChatHandle) -> io::Result<watch::Receiver<Ex
     Ok(receiver)
 }
 
-async fn work(host: &Host, chat: &ChatHandle, draft: Draft, before: &View, json: bool, pursues_goal: bool) -> Ending {
+async fn work(
+    host: &Host,
+    chat: &ChatHandle,
+    draft: Draft,
+    before: &View,
+    json: bool,
+    pursues_goal: bool,
+) -> Ending {
     let mut follower = chat.follow(None).await?;
-    before.notices.iter().for_each(|notice| note(notice.to_string()));
+    before
+        .notices
+        .iter()
+        .for_each(|notice| note(notice.to_string()));
     let accepted = chat.send(draft).await?;
     let (mut printer, mut asker) = (Printer::new(json, before), Asker::default());
     match accepted {
-        Accepted::Reply(reply) if json => say_json(&serde_json::json!({ "type": "reply", "text": reply }))?,
+        Accepted::Reply(reply) if json => {
+            say_json(&serde_json::json!({ "type": "reply", "text": reply }))?
+        }
         Accepted::Reply(reply) if pursues_goal => note(reply),
         Accepted::Reply(reply) => say(reply)?,
         Accepted::Sent { .. } | Accepted::Done => {}
@@ -141,12 +185,21 @@ async fn work(host: &Host, chat: &ChatHandle, draft: Draft, before: &View, json:
     while let Ok((place, event)) = follower.next().await {
         place.map_or(Ok(()), |_| printer.print(&event))?;
     }
-    printer.print(&Event::View { view: after.clone() })?;
+    printer.print(&Event::View {
+        view: after.clone(),
+    })?;
 
     let error = after.failure_since(before.last_turn.as_ref().map(|turn| turn.id));
     let failed = error.map_or(Exit::Done, |error| Failure::from(error.clone()).report());
-    let is_blocked = after.goal.as_ref().is_some_and(|view| view.goal.state == GoalState::Blocked);
-    Ok(if is_blocked && (pursues_goal || printer.saw_block) { failed.max(Exit::Blocked) } else { failed })
+    let is_blocked = after
+        .goal
+        .as_ref()
+        .is_some_and(|view| view.goal.state == GoalState::Blocked);
+    Ok(if is_blocked && (pursues_goal || printer.saw_block) {
+        failed.max(Exit::Blocked)
+    } else {
+        failed
+    })
 }
 
 /// Says what about the chat the user may not expect.
@@ -154,8 +207,14 @@ fn introduce(view: &View) {
     if current_folder().is_ok_and(|cwd| cwd != Path::new(&view.cwd)) {
         note(format!("This chat works in {}.", view.cwd));
     }
-    if view.last_turn.as_ref().is_some_and(|turn| turn.outcome == Outcome::Interrupted) {
-        note("The last turn was interrupted. Everything saved is kept, and nothing is run again by itself.");
+    if view
+        .last_turn
+        .as_ref()
+        .is_some_and(|turn| turn.outcome == Outcome::Interrupted)
+    {
+        note(
+            "The last turn was interrupted. Everything saved is kept, and nothing is run again by itself.",
+        );
     }
     if view.queue_held {
         note(format!("Waiting messages run first: {}.", view.queue.len()));

@@ -23,19 +23,45 @@ struct Editor {
 
 impl Editor {
     fn start(computer: &Computer, servers: Value) -> Self {
-        let spawned = computer.command(&["acp"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-        let (mut process, (sender, lines)) = (Running(spawned.expect("oda starts")), mpsc::channel());
+        let spawned = computer
+            .command(&["acp"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn();
+        let (mut process, (sender, lines)) =
+            (Running(spawned.expect("oda starts")), mpsc::channel());
         let output = BufReader::new(process.stdout.take().expect("a pipe"));
-        std::thread::spawn(move || output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
-        let mut editor = Self { process, lines, session: Value::Null, updates: Vec::new() };
-        assert_eq!(editor.call("initialize", json!({ "protocolVersion": 1 }))["result"]["protocolVersion"], 1);
-        let started = editor.call("session/new", json!({ "cwd": computer.work, "mcpServers": servers }));
+        std::thread::spawn(move || {
+            output
+                .lines()
+                .map_while(Result::ok)
+                .try_for_each(|line| sender.send(line))
+        });
+        let mut editor = Self {
+            process,
+            lines,
+            session: Value::Null,
+            updates: Vec::new(),
+        };
+        assert_eq!(
+            editor.call("initialize", json!({ "protocolVersion": 1 }))["result"]["protocolVersion"],
+            1
+        );
+        let started = editor.call(
+            "session/new",
+            json!({ "cwd": computer.work, "mcpServers": servers }),
+        );
         editor.session = started["result"]["sessionId"].clone();
         editor
     }
 
     fn write(&mut self, line: &[u8]) {
-        self.process.stdin.as_mut().expect("a pipe").write_all(&[line, b"\n"].concat()).expect("an open pipe");
+        self.process
+            .stdin
+            .as_mut()
+            .expect("a pipe")
+            .write_all(&[line, b"\n"].concat())
+            .expect("an open pipe");
     }
 
     fn send(&mut self, mut message: Value) {
@@ -46,7 +72,10 @@ impl Editor {
     /// The next message that is no update.
     fn next(&mut self) -> Value {
         loop {
-            let line = self.lines.recv_timeout(Duration::from_secs(30)).expect("a message");
+            let line = self
+                .lines
+                .recv_timeout(Duration::from_secs(30))
+                .expect("a message");
             let message: Value = serde_json::from_str(&line).expect("only the protocol");
             if message["method"] != "session/update" {
                 return message;
@@ -61,7 +90,10 @@ impl Editor {
     }
 
     fn prompt(&mut self, blocks: Value) -> Value {
-        self.call("session/prompt", json!({ "sessionId": self.session, "prompt": blocks }))
+        self.call(
+            "session/prompt",
+            json!({ "sessionId": self.session, "prompt": blocks }),
+        )
     }
 
     fn say(&mut self, text: &str) -> Value {
@@ -76,16 +108,24 @@ impl Editor {
     }
 
     fn of_kind(&self, kind: &str) -> Vec<&Value> {
-        self.updates.iter().filter(|update| update["sessionUpdate"] == kind).collect()
+        self.updates
+            .iter()
+            .filter(|update| update["sessionUpdate"] == kind)
+            .collect()
     }
 
     fn text(&self, kind: &str) -> String {
-        self.of_kind(kind).iter().filter_map(|update| update["content"]["text"].as_str()).collect()
+        self.of_kind(kind)
+            .iter()
+            .filter_map(|update| update["content"]["text"].as_str())
+            .collect()
     }
 }
 
 fn stop_reason(answer: &Value) -> &str {
-    answer["result"]["stopReason"].as_str().unwrap_or_else(|| panic!("{answer}"))
+    answer["result"]["stopReason"]
+        .as_str()
+        .unwrap_or_else(|| panic!("{answer}"))
 }
 
 #[test]
@@ -93,29 +133,53 @@ fn a_turn_streams_its_thought_plan_diff_and_text_and_loads_the_same() {
     let computer = computer();
     fs::write(computer.work.join("f"), "one\ntwo\n").expect("a file");
     let first = Answer::think("Hm.")
-        .and_call("plan", json!({ "items": [{ "text": "edit f", "status": "doing" }] }))
+        .and_call(
+            "plan",
+            json!({ "items": [{ "text": "edit f", "status": "doing" }] }),
+        )
         .and_call("read", json!({ "path": "f" }))
-        .and_call("edit", json!({ "path": "f", "old_string": "two", "new_string": "2" }));
-    computer.model.then([first, Answer::say("It is ").and_say("done.")]);
+        .and_call(
+            "edit",
+            json!({ "path": "f", "old_string": "two", "new_string": "2" }),
+        );
+    computer
+        .model
+        .then([first, Answer::say("It is ").and_say("done.")]);
     let mut editor = Editor::start(&computer, json!([]));
     assert_eq!(stop_reason(&editor.say("go")), "end_turn");
     let check = |editor: &Editor, user: &str| {
         assert_eq!(
-            ["user_message_chunk", "agent_thought_chunk", "agent_message_chunk"].map(|kind| editor.text(kind)),
+            [
+                "user_message_chunk",
+                "agent_thought_chunk",
+                "agent_message_chunk"
+            ]
+            .map(|kind| editor.text(kind)),
             [user, "Hm.", "It is done."]
         );
-        assert_eq!(editor.of_kind("plan")[0]["entries"][0]["status"], "in_progress");
-        let diff =
-            json!({ "type": "diff", "path": computer.work.join("f"), "oldText": "one\ntwo\n", "newText": "one\n2\n" });
-        assert_eq!(editor.of_kind("tool_call_update").last().expect("a call")["content"][0], diff);
+        assert_eq!(
+            editor.of_kind("plan")[0]["entries"][0]["status"],
+            "in_progress"
+        );
+        let diff = json!({ "type": "diff", "path": computer.work.join("f"), "oldText": "one\ntwo\n", "newText": "one\n2\n" });
+        assert_eq!(
+            editor.of_kind("tool_call_update").last().expect("a call")["content"][0],
+            diff
+        );
     };
     check(&editor, "");
 
     let mut other = Editor::start(&computer, json!([]));
     let listed = other.call("session/list", json!({ "cwd": computer.work }));
-    assert_eq!(listed["result"]["sessions"].as_array().map(Vec::len), Some(1));
+    assert_eq!(
+        listed["result"]["sessions"].as_array().map(Vec::len),
+        Some(1)
+    );
     let id = &listed["result"]["sessions"][0]["sessionId"];
-    other.call("session/load", json!({ "sessionId": id, "cwd": computer.work, "mcpServers": [] }));
+    other.call(
+        "session/load",
+        json!({ "sessionId": id, "cwd": computer.work, "mcpServers": [] }),
+    );
     check(&other, "go");
 }
 
@@ -129,7 +193,11 @@ fn files_images_and_links_reach_the_model() {
         { "type": "image", "mimeType": "image/png", "data": PIXEL },
     ]));
     assert_eq!(stop_reason(&answer), "end_turn");
-    for part in ["compare @/some/a b.txt @/some/c.txt", "unsaved words", "data:image/png"] {
+    for part in [
+        "compare @/some/a b.txt @/some/c.txt",
+        "unsaved words",
+        "data:image/png",
+    ] {
         assert!(computer.model.last().text().contains(part), "{part}");
     }
 }
@@ -137,31 +205,56 @@ fn files_images_and_links_reach_the_model() {
 #[test]
 fn only_a_clear_yes_allows_and_a_mode_changes_what_is_asked() {
     let computer = computer();
-    computer.model.then([outside("touch a"), outside("touch b"), Answer::say("ok"), outside("touch c")]);
+    computer.model.then([
+        outside("touch a"),
+        outside("touch b"),
+        Answer::say("ok"),
+        outside("touch c"),
+    ]);
     let mut editor = Editor::start(&computer, json!([]));
     let request = editor.say("go");
-    assert_eq!(request["params"]["toolCall"]["content"][0]["content"]["text"], "```\ntouch a\n```");
+    assert_eq!(
+        request["params"]["toolCall"]["content"][0]["content"]["text"],
+        "```\ntouch a\n```"
+    );
     let request = editor.choose(&request, "once");
-    assert_eq!(stop_reason(&editor.choose(&request, "no such option")), "end_turn");
-    editor.call("session/set_mode", json!({ "sessionId": editor.session, "modeId": "full" }));
+    assert_eq!(
+        stop_reason(&editor.choose(&request, "no such option")),
+        "end_turn"
+    );
+    editor.call(
+        "session/set_mode",
+        json!({ "sessionId": editor.session, "modeId": "full" }),
+    );
     assert_eq!(stop_reason(&editor.say("again")), "end_turn");
-    assert_eq!(["a", "b", "c"].map(|name| computer.work.join(name).exists()), [true, false, true]);
+    assert_eq!(
+        ["a", "b", "c"].map(|name| computer.work.join(name).exists()),
+        [true, false, true]
+    );
 }
 
 #[test]
 fn an_approval_shows_the_content_that_would_be_written_and_no_stray_argument() {
     let computer = computer();
-    let arguments = json!({ "path": "../f", "content": "real", "old_string": "stray", "new_string": "stray" });
+    let arguments =
+        json!({ "path": "../f", "content": "real", "old_string": "stray", "new_string": "stray" });
     computer.model.then([Answer::call("write", arguments)]);
-    let diff = Editor::start(&computer, json!([])).say("go")["params"]["toolCall"]["content"][2].take();
-    assert_eq!((&diff["oldText"], &diff["newText"]), (&Value::Null, &json!("real")));
+    let diff =
+        Editor::start(&computer, json!([])).say("go")["params"]["toolCall"]["content"][2].take();
+    assert_eq!(
+        (&diff["oldText"], &diff["newText"]),
+        (&Value::Null, &json!("real"))
+    );
 }
 
 #[test]
 fn cancel_stops_the_turn_and_a_closed_editor_interrupts_it() {
     let computer = computer();
     let mut editor = Editor::start(&computer, json!([]));
-    let (id, prompt) = (editor.session.clone(), json!([{ "type": "text", "text": "go" }]));
+    let (id, prompt) = (
+        editor.session.clone(),
+        json!([{ "type": "text", "text": "go" }]),
+    );
     let hang = |editor: &mut Editor| {
         computer.model.then([Answer::bash(HANG)]);
         editor.send(json!({ "id": 2, "method": "session/prompt", "params": { "sessionId": id, "prompt": prompt } }));
@@ -171,27 +264,56 @@ fn cancel_stops_the_turn_and_a_closed_editor_interrupts_it() {
     hang(&mut editor);
     editor.send(json!({ "method": "session/cancel", "params": { "sessionId": id } }));
     assert_eq!(stop_reason(&editor.next()), "cancelled");
-    assert_eq!(editor.of_kind("tool_call_update").last().expect("a call")["status"], "failed");
+    assert_eq!(
+        editor.of_kind("tool_call_update").last().expect("a call")["status"],
+        "failed"
+    );
     hang(&mut editor);
     editor.process.stdin = None;
     assert_eq!(editor.process.exit_code(), Some(0));
-    assert_eq!(computer.view(id.as_str().expect("an id"))["lastTurn"]["outcome"], "interrupted");
+    assert_eq!(
+        computer.view(id.as_str().expect("an id"))["lastTurn"]["outcome"],
+        "interrupted"
+    );
 }
 
 #[test]
 fn a_goal_is_one_prompt_and_a_question_is_answered_by_the_next() {
     let computer = computer();
-    let question = Answer::call("ask_user", json!({ "question": "Which?", "options": ["red", "blue"] }));
-    computer.model.then([Answer::say("Begun."), complete(), Answer::say("All done."), question]);
+    let question = Answer::call(
+        "ask_user",
+        json!({ "question": "Which?", "options": ["red", "blue"] }),
+    );
+    computer.model.then([
+        Answer::say("Begun."),
+        complete(),
+        Answer::say("All done."),
+        question,
+    ]);
     let mut editor = Editor::start(&computer, json!([]));
     for text in ["/goal", "/goal tidy up", "/goal", "ask me", "2"] {
         assert_eq!(stop_reason(&editor.say(text)), "end_turn");
     }
-    assert_eq!(editor.of_kind("available_commands_update")[0]["availableCommands"][0]["name"], "goal");
-    for part in ["Round 2 of 256", "All done.\n\nGoal (complete): tidy up", "Which?\n\n1. red\n2. blue"] {
+    assert_eq!(
+        editor.of_kind("available_commands_update")[0]["availableCommands"][0]["name"],
+        "goal"
+    );
+    for part in [
+        "Round 2 of 256",
+        "All done.\n\nGoal (complete): tidy up",
+        "Which?\n\n1. red\n2. blue",
+    ] {
         assert!(editor.text("agent_message_chunk").contains(part), "{part}");
     }
-    assert!(computer.model.last().results().last().expect("a result").contains("blue"));
+    assert!(
+        computer
+            .model
+            .last()
+            .results()
+            .last()
+            .expect("a result")
+            .contains("blue")
+    );
 }
 
 #[test]
@@ -199,10 +321,17 @@ fn the_editors_mcp_servers_are_used_and_ask_first() {
     let computer = computer();
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../oda-tools/tests/it/mcp_server.py");
     let servers = json!([{ "name": "mine", "command": "python3", "args": [script], "env": [] }]);
-    computer.model.then([Answer::call("mine__echo", json!({ "text": "through" }))]);
+    computer
+        .model
+        .then([Answer::call("mine__echo", json!({ "text": "through" }))]);
     let mut editor = Editor::start(&computer, servers);
     let request = editor.say("go");
-    assert_eq!(request["method"], "session/request_permission", "{}", editor.text("agent_message_chunk"));
+    assert_eq!(
+        request["method"],
+        "session/request_permission",
+        "{}",
+        editor.text("agent_message_chunk")
+    );
     assert_eq!(stop_reason(&editor.choose(&request, "once")), "end_turn");
     assert!(computer.model.last().results()[0].contains("through"));
 }
@@ -218,12 +347,32 @@ fn bad_messages_and_failed_turns_get_errors_and_the_agent_goes_on() {
     for (method, params, code) in [
         ("no/such", json!({}), -32601),
         ("session/prompt", json!({ "prompt": 3 }), -32602),
-        ("session/prompt", json!({ "sessionId": "gone", "prompt": [] }), -32002),
-        ("session/new", json!({ "cwd": "relative", "mcpServers": [] }), -32602),
-        ("session/load", json!({ "sessionId": "../x", "cwd": "/", "mcpServers": [] }), -32602),
-        ("session/set_mode", json!({ "sessionId": editor.session, "modeId": "wild" }), -32602),
+        (
+            "session/prompt",
+            json!({ "sessionId": "gone", "prompt": [] }),
+            -32002,
+        ),
+        (
+            "session/new",
+            json!({ "cwd": "relative", "mcpServers": [] }),
+            -32602,
+        ),
+        (
+            "session/load",
+            json!({ "sessionId": "../x", "cwd": "/", "mcpServers": [] }),
+            -32602,
+        ),
+        (
+            "session/set_mode",
+            json!({ "sessionId": editor.session, "modeId": "wild" }),
+            -32602,
+        ),
     ] {
-        assert_eq!(editor.call(method, params)["error"]["code"], code, "{method}");
+        assert_eq!(
+            editor.call(method, params)["error"]["code"],
+            code,
+            "{method}"
+        );
     }
     editor.send(json!({ "method": "session/cancel", "params": { "sessionId": "gone" } }));
     assert_eq!(editor.say(" ")["error"]["data"]["code"], "prompt/empty");
@@ -235,21 +384,51 @@ fn bad_messages_and_failed_turns_get_errors_and_the_agent_goes_on() {
 #[test]
 fn a_closed_pipe_ends_it_quietly() {
     let (_, writer) = std::io::pipe().expect("a pipe");
-    let spawned = computer().command(&["acp"]).stdin(Stdio::piped()).stdout(writer).stderr(Stdio::piped()).spawn();
+    let spawned = computer()
+        .command(&["acp"])
+        .stdin(Stdio::piped())
+        .stdout(writer)
+        .stderr(Stdio::piped())
+        .spawn();
     let mut process = Running(spawned.expect("oda starts"));
-    process.stdin.as_mut().expect("a pipe").write_all(b"?\n").expect("an open pipe");
+    process
+        .stdin
+        .as_mut()
+        .expect("a pipe")
+        .write_all(b"?\n")
+        .expect("an open pipe");
     assert_eq!(process.exit_code(), Some(141));
-    assert_eq!(std::io::read_to_string(process.stderr.take().expect("a pipe")).expect("text"), "");
+    assert_eq!(
+        std::io::read_to_string(process.stderr.take().expect("a pipe")).expect("text"),
+        ""
+    );
 }
 
 #[test]
 #[ignore = "needs Node and the SDK; docs/editors.md has the commands"]
 fn the_official_sdk_runs_a_tool_a_permission_a_cancel_and_a_load_after_a_kill() {
     let computer = computer();
-    computer.model.then([outside("echo allowed"), Answer::say("Done."), Answer::bash(HANG), Answer::bash(HANG)]);
+    computer.model.then([
+        outside("echo allowed"),
+        Answer::say("Done."),
+        Answer::bash(HANG),
+        Answer::bash(HANG),
+    ]);
     let (oda, mut node) = (computer.command(&[]), Command::new("node"));
-    node.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../web/tests/acp/client.js")).arg(oda.get_program());
-    node.env_clear().envs(oda.get_envs().filter_map(|(name, value)| Some((name, value?)))).current_dir(&computer.work);
+    node.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../web/tests/acp/client.js"))
+        .arg(oda.get_program());
+    node.env_clear()
+        .envs(
+            oda.get_envs()
+                .filter_map(|(name, value)| Some((name, value?))),
+        )
+        .current_dir(&computer.work);
     assert!(node.status().expect("Node").success());
-    assert!(computer.model.last().text().contains("TOOL_OUTCOME_UNKNOWN"));
+    assert!(
+        computer
+            .model
+            .last()
+            .text()
+            .contains("TOOL_OUTCOME_UNKNOWN")
+    );
 }

@@ -39,30 +39,57 @@ fn a_goal_of_200_rounds_survives_50_kills_and_runs_no_command_twice() {
         hang_round.store(last, SeqCst);
         let grown = log().len() as u64 + rng.u64(..5000);
         let _running = oda.start(&run);
-        until(|| reached_round.load(SeqCst) >= last || fs::metadata(oda.log("a")).is_ok_and(|log| log.len() > grown));
+        until(|| {
+            reached_round.load(SeqCst) >= last
+                || fs::metadata(oda.log("a")).is_ok_and(|log| log.len() > grown)
+        });
         // Not a wait for anything: it moves the kill off the moment of a write.
         std::thread::sleep(Duration::from_micros(rng.u64(..3000)));
     }
     hang_round.store(u32::MAX, SeqCst);
-    assert_has(&oda.oda(&run, 0).1, &["── Round 200 of 256", "── Goal completed in round 200"]);
+    assert_has(
+        &oda.oda(&run, 0).1,
+        &["── Round 200 of 256", "── Goal completed in round 200"],
+    );
 
-    let records: Vec<Value> = log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert!(records.iter().filter_map(|record| record["opening"]["round"].as_u64()).eq(1..=200));
+    let records: Vec<Value> = log()
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
     assert!(
-        records.iter().filter(|record| record["outcome"] == "interrupted").count() > 10,
+        records
+            .iter()
+            .filter_map(|record| record["opening"]["round"].as_u64())
+            .eq(1..=200)
+    );
+    assert!(
+        records
+            .iter()
+            .filter(|record| record["outcome"] == "interrupted")
+            .count()
+            > 10,
         "the kills missed the work"
     );
     let ran = fs::read_to_string(oda.work.join("ran")).unwrap();
-    assert_eq!(ran.lines().collect::<BTreeSet<_>>().len(), ran.lines().count(), "a command ran twice");
+    assert_eq!(
+        ran.lines().collect::<BTreeSet<_>>().len(),
+        ran.lines().count(),
+        "a command ran twice"
+    );
     for number in ran.lines() {
         let made = records.iter().find(|record| {
             record["reply"]["calls"][0]["arguments"]
                 .as_str()
                 .is_some_and(|text| text.contains(&format!("echo {number} ")))
         });
-        let call = format!("{}.0", made.expect("every command that ran is in the log")["step"]);
+        let call = format!(
+            "{}.0",
+            made.expect("every command that ran is in the log")["step"]
+        );
         assert!(
-            records.iter().any(|record| record["type"] == "callStarted" && record["call"] == call),
+            records
+                .iter()
+                .any(|record| record["type"] == "callStarted" && record["call"] == call),
             "{number} is not marked as started"
         );
     }
@@ -71,13 +98,23 @@ fn a_goal_of_200_rounds_survives_50_kills_and_runs_no_command_twice() {
 #[test]
 fn a_supervisors_command_says_how_the_goal_stands_each_time() {
     let oda = computer();
-    oda.model.then([Answer::bash(HANG), Answer::bash("true"), Answer::say("more to do")]);
+    oda.model.then([
+        Answer::bash(HANG),
+        Answer::bash("true"),
+        Answer::say("more to do"),
+    ]);
     let mut running = oda.start(&["run", "--session", "a", "/goal --rounds 2 paint"]);
     oda.until_started();
     running.signal("INT");
     assert_eq!(running.exit_code(), Some(130));
-    assert_has(&oda.run("/goal --rounds 2 paint", 2).1, &["paused", "/goal resume"]);
-    assert_has(&oda.run("/goal resume", 3).0, &["The goal is blocked", "/goal edit --rounds"]);
+    assert_has(
+        &oda.run("/goal --rounds 2 paint", 2).1,
+        &["paused", "/goal resume"],
+    );
+    assert_has(
+        &oda.run("/goal resume", 3).0,
+        &["The goal is blocked", "/goal edit --rounds"],
+    );
     oda.run("/goal --rounds 2 paint", 3);
     assert_has(&oda.run("/goal", 0).0, &["Goal (blocked): paint", "2 of 2"]);
     assert_eq!(oda.model.requests().len(), 3);
@@ -86,21 +123,35 @@ fn a_supervisors_command_says_how_the_goal_stands_each_time() {
 #[test]
 fn a_helper_works_in_its_own_log_and_counts_toward_the_budget() {
     let oda = computer();
-    oda.model.then([Answer::call("helper", json!({ "task": "look around" }))]);
+    oda.model
+        .then([Answer::call("helper", json!({ "task": "look around" }))]);
     oda.model.otherwise(|_| Answer::bash("echo looking"));
     oda.run("/goal --tokens 9000 paint the fence", 3);
     let requests = oda.model.requests();
-    assert!(requests[1].said().contains("look around") && !requests[1].text().contains("paint the fence"));
-    let tokens: Vec<_> = requests.iter().map(|request| request.text().len() as u64 / 4 + 10).collect();
+    assert!(
+        requests[1].said().contains("look around")
+            && !requests[1].text().contains("paint the fence")
+    );
+    let tokens: Vec<_> = requests
+        .iter()
+        .map(|request| request.text().len() as u64 / 4 + 10)
+        .collect();
     let goal = &oda.view("a")["goal"];
     assert_eq!(
-        goal["spent"]["usage"]["input"].as_u64().unwrap() + goal["spent"]["usage"]["output"].as_u64().unwrap(),
+        goal["spent"]["usage"]["input"].as_u64().unwrap()
+            + goal["spent"]["usage"]["output"].as_u64().unwrap(),
         tokens.iter().sum::<u64>()
     );
-    assert!(goal["blocker"]["code"] == "budget" && tokens[..tokens.len() - 1].iter().sum::<u64>() < 9000);
+    assert!(
+        goal["blocker"]["code"] == "budget"
+            && tokens[..tokens.len() - 1].iter().sum::<u64>() < 9000
+    );
 
     assert_eq!(
-        (oda.oda(&["sessions", "list"], 0).0.lines().count(), fs::read_dir(oda.home.join("sessions")).unwrap().count()),
+        (
+            oda.oda(&["sessions", "list"], 0).0.lines().count(),
+            fs::read_dir(oda.home.join("sessions")).unwrap().count()
+        ),
         (1, 2)
     );
     oda.oda(&["sessions", "delete", "a"], 0);
@@ -110,7 +161,14 @@ fn a_helper_works_in_its_own_log_and_counts_toward_the_budget() {
 #[test]
 fn a_helper_ends_with_its_parent_and_what_it_did_is_the_evidence() {
     for (signal, parts) in [
-        ("KILL", &["TOOL_OUTCOME_UNKNOWN", "touch one (done)", "outcome unknown"][..]),
+        (
+            "KILL",
+            &[
+                "TOOL_OUTCOME_UNKNOWN",
+                "touch one (done)",
+                "outcome unknown",
+            ][..],
+        ),
         ("TERM", &["TOOL_OUTCOME_UNKNOWN", "touch one (done)"]),
         ("INT", &["Error: tool call aborted"]),
     ] {
@@ -132,12 +190,21 @@ fn a_helper_ends_with_its_parent_and_what_it_did_is_the_evidence() {
 #[test]
 fn a_job_wakes_a_waiting_goal() {
     let oda = computer();
-    let job = Answer::call("bash", json!({ "command": "until [ -e go ]; do sleep 0.01; done", "background": true }));
-    oda.model.then([job.and_call("update_goal", json!({ "action": "wait" })), complete()]);
+    let job = Answer::call(
+        "bash",
+        json!({ "command": "until [ -e go ]; do sleep 0.01; done", "background": true }),
+    );
+    oda.model.then([
+        job.and_call("update_goal", json!({ "action": "wait" })),
+        complete(),
+    ]);
     let mut running = oda.start(&["run", "--session", "a", "/goal watch"]);
     until(|| fs::read_to_string(oda.log("a")).is_ok_and(|log| log.contains("turnEnded")));
     assert_eq!(oda.model.requests().len(), 1);
     fs::write(oda.work.join("go"), "").unwrap();
     assert_eq!(running.exit_code(), Some(0));
-    assert_has(&oda.model.requests()[1].said(), &["[Job 1 ended", "round 2"]);
+    assert_has(
+        &oda.model.requests()[1].said(),
+        &["[Job 1 ended", "round 2"],
+    );
 }

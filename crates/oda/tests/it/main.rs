@@ -20,7 +20,10 @@ fn computer() -> Computer {
 
 /// A call that needs an approval.
 fn outside(command: &str) -> Answer {
-    Answer::call("bash", json!({ "command": command, "leave_sandbox": "it needs the network" }))
+    Answer::call(
+        "bash",
+        json!({ "command": command, "leave_sandbox": "it needs the network" }),
+    )
 }
 
 fn complete() -> Answer {
@@ -29,5 +32,7 @@ fn complete() -> Answer {
 
 #[track_caller]
 fn assert_has(text: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in:\n{text}"));
+    parts
+        .iter()
+        .for_each(|part| assert!(text.contains(part), "{part:?} is not in:\n{text}"));
 }

@@ -14,14 +14,21 @@ fn the_command_reference_is_current() {
         fs::write(&path, &made).expect("a writable page");
     }
     let is_current = fs::read_to_string(path).is_ok_and(|saved| saved == made);
-    assert!(is_current, "docs/commands.md is stale; run UPDATE=1 cargo test --test it reference");
+    assert!(
+        is_current,
+        "docs/commands.md is stale; run UPDATE=1 cargo test --test it reference"
+    );
 }
 
 #[test]
 fn bash_completes_a_subcommand() {
     let (script, _) = computer().oda(&["completions", "bash"], 0);
-    let script = script + "\nCOMP_WORDS=(oda sessions sal); COMP_CWORD=2; _oda oda sal sessions; echo $COMPREPLY";
-    let output = Command::new("bash").args(["-c", &script]).output().expect("bash");
+    let script = script
+        + "\nCOMP_WORDS=(oda sessions sal); COMP_CWORD=2; _oda oda sal sessions; echo $COMPREPLY";
+    let output = Command::new("bash")
+        .args(["-c", &script])
+        .output()
+        .expect("bash");
     assert_eq!(String::from_utf8_lossy(&output.stdout), "salvage\n");
 }
 
@@ -29,7 +36,14 @@ fn bash_completes_a_subcommand() {
 fn the_man_page_covers_nested_commands_and_exit_codes() {
     let (page, _) = computer().oda(&["man"], 0);
     assert!(
-        [".TH oda 1", ".SH \"ODA SESSIONS BRANCH\"", r"\-\-seq", "Exit codes"].iter().all(|part| page.contains(part))
+        [
+            ".TH oda 1",
+            ".SH \"ODA SESSIONS BRANCH\"",
+            r"\-\-seq",
+            "Exit codes"
+        ]
+        .iter()
+        .all(|part| page.contains(part))
     );
 }
 
@@ -37,7 +51,11 @@ fn the_man_page_covers_nested_commands_and_exit_codes() {
 fn a_closed_pipe_ends_them_quietly() {
     for arguments in [&["man"][..], &["completions", "zsh"]] {
         let (_, writer) = std::io::pipe().expect("a pipe");
-        let output = computer().command(arguments).stdout(writer).output().expect("oda starts");
+        let output = computer()
+            .command(arguments)
+            .stdout(writer)
+            .output()
+            .expect("oda starts");
         assert_eq!(String::from_utf8_lossy(&output.stderr), "");
     }
 }

@@ -40,10 +40,17 @@ impl Terminal {
         let spawned = pty_process::blocking::Command::new(command.get_program())
             .args(command.get_args())
             .env_clear()
-            .envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))))
+            .envs(
+                command
+                    .get_envs()
+                    .filter_map(|(name, value)| Some((name, value?))),
+            )
             .current_dir(command.get_current_dir().expect("a folder"))
             .spawn(pts);
-        let (pty, seen) = (Arc::new(pty), Arc::new(Mutex::new((emulator(24, 80), Vec::new()))));
+        let (pty, seen) = (
+            Arc::new(pty),
+            Arc::new(Mutex::new((emulator(24, 80), Vec::new()))),
+        );
         let (source, sink) = (pty.clone(), seen.clone());
         std::thread::spawn(move || {
             let mut buffer = [0; 1 << 16];
@@ -53,11 +60,17 @@ impl Terminal {
                 bytes.extend(&buffer[..length]);
             }
         });
-        Self { process: Running(spawned.expect("it starts")), pty, seen }
+        Self {
+            process: Running(spawned.expect("it starts")),
+            pty,
+            seen,
+        }
     }
 
     pub fn press(&self, keys: &str) {
-        (&*self.pty).write_all(keys.as_bytes()).expect("an open terminal");
+        (&*self.pty)
+            .write_all(keys.as_bytes())
+            .expect("an open terminal");
     }
 
     pub fn enter(&self, text: &str) {
@@ -66,7 +79,11 @@ impl Terminal {
 
     pub fn resize(&self, rows: u16, columns: u16) {
         let size = |number: u16| number.try_into().expect("not zero");
-        self.seen.lock().expect("no panic").0.set_size(size(rows), size(columns));
+        self.seen
+            .lock()
+            .expect("no panic")
+            .0
+            .set_size(size(rows), size(columns));
         self.pty.resize(Size::new(rows, columns)).expect("a size");
     }
 
@@ -91,7 +108,11 @@ impl Terminal {
     pub fn until(&self, what: &str, condition: impl Fn(&str) -> bool) {
         let deadline = Instant::now() + Duration::from_secs(30);
         while !condition(&self.text()) {
-            assert!(Instant::now() < deadline, "waited in vain for {what:?}:\n{}", self.text());
+            assert!(
+                Instant::now() < deadline,
+                "waited in vain for {what:?}:\n{}",
+                self.text()
+            );
             std::thread::sleep(Duration::from_millis(5));
         }
     }
@@ -105,7 +126,10 @@ impl Terminal {
     #[track_caller]
     pub fn shows_call(&self, heading: &str, below: &str) {
         self.until(below, |shown| {
-            let mut rests = shown.split(heading).skip(1).filter_map(|rest| rest.split_once('\n'));
+            let mut rests = shown
+                .split(heading)
+                .skip(1)
+                .filter_map(|rest| rest.split_once('\n'));
             rests.any(|(_, rest)| rest.starts_with(below))
         });
     }
@@ -127,12 +151,23 @@ impl Terminal {
             let parser = &self.seen.lock().expect("no panic").0;
             !parser.screen().hide_cursor() && !parser.screen().bracketed_paste()
         });
-        let device = std::os::fd::AsFd::as_fd(&*self.pty).try_clone_to_owned().expect("a descriptor");
-        let modes = Command::new("stty").arg("-a").stdin(device).output().expect("stty").stdout;
+        let device = std::os::fd::AsFd::as_fd(&*self.pty)
+            .try_clone_to_owned()
+            .expect("a descriptor");
+        let modes = Command::new("stty")
+            .arg("-a")
+            .stdin(device)
+            .output()
+            .expect("stty")
+            .stdout;
         assert!(String::from_utf8_lossy(&modes).contains(" icanon"));
     }
 }
 
 fn emulator(rows: u16, columns: u16) -> vt100::Parser {
-    vt100::Parser::new(rows.try_into().expect("not zero"), columns.try_into().expect("not zero"), 10_000)
+    vt100::Parser::new(
+        rows.try_into().expect("not zero"),
+        columns.try_into().expect("not zero"),
+        10_000,
+    )
 }

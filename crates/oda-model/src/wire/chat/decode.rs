@@ -6,7 +6,9 @@ use serde_json::{Map, Value, json};
 
 use crate::fault::Fault;
 use crate::price::Tokens;
-use crate::wire::{Decoded, Decoder, Flow, Live, count, extend, is_plain_id, list, room_for_part, text};
+use crate::wire::{
+    Decoded, Decoder, Flow, Live, count, extend, is_plain_id, list, room_for_part, text,
+};
 
 const REASONING_MEMBERS: [&str; 2] = ["reasoning_content", "reasoning"];
 
@@ -41,12 +43,14 @@ impl OpenCall {
 
     /// Whether a delta with these fields, which points at this call, is the start of another one.
     fn is_followed_by(&self, id: &str, name: &str, arguments: &str) -> bool {
-        let other_id = !id.is_empty() && !self.call.provider_id.is_empty() && id != self.call.provider_id;
+        let other_id =
+            !id.is_empty() && !self.call.provider_id.is_empty() && id != self.call.provider_id;
         if name.is_empty() || self.call.name.is_empty() {
             return other_id && self.is_complete();
         }
         // Some servers repeat the id and the name on every delta, an empty last one included.
-        let starts = arguments.trim_start().starts_with('{') || (id.is_empty() && arguments.is_empty());
+        let starts =
+            arguments.trim_start().starts_with('{') || (id.is_empty() && arguments.is_empty());
         other_id || name != self.call.name || (starts && self.is_complete())
     }
 }
@@ -54,11 +58,18 @@ impl OpenCall {
 impl Decoder for Chunks {
     fn event(&mut self, chunk: Value, live: &mut Live<'_>) -> Result<Flow, Fault> {
         let choice = &chunk["choices"][0];
-        if let Some(error) = [&chunk["x_groq"]["error"], &choice["error"]].into_iter().find(|error| !error.is_null()) {
+        if let Some(error) = [&chunk["x_groq"]["error"], &choice["error"]]
+            .into_iter()
+            .find(|error| !error.is_null())
+        {
             return Err(Fault::of_event(error));
         }
         let usage = [&chunk["usage"], &choice["usage"], &chunk["x_groq"]["usage"]];
-        self.tokens = usage.into_iter().find(|usage| usage["prompt_tokens"].is_u64()).map(tokens).or(self.tokens);
+        self.tokens = usage
+            .into_iter()
+            .find(|usage| usage["prompt_tokens"].is_u64())
+            .map(tokens)
+            .or(self.tokens);
         let before = live.bytes;
         self.delta(&choice["delta"], live)?;
         let reason = text(&choice["finish_reason"]);
@@ -85,7 +96,9 @@ impl Decoder for Chunks {
         let cut_off = match self.finish.as_deref() {
             None if !self.done => return Err(Fault::broke_off()),
             Some("model_context_window_exceeded") => return Err(Fault::window_full()),
-            Some(reason @ ("error" | "network_error" | "insufficient_system_resource" | "abort")) => {
+            Some(
+                reason @ ("error" | "network_error" | "insufficient_system_resource" | "abort"),
+            ) => {
                 return Err(Fault::passing(format!("the reply ended with \"{reason}\"")));
             }
             Some(reason @ ("content_filter" | "refusal")) => return Err(Fault::filtered(reason)),
@@ -94,16 +107,27 @@ impl Decoder for Chunks {
         };
         let native = self.native();
         self.reply.calls = self.calls.into_iter().map(|open| open.call).collect();
-        Ok(Decoded { reply: self.reply, native, tokens: self.tokens, cut_off })
+        Ok(Decoded {
+            reply: self.reply,
+            native,
+            tokens: self.tokens,
+            cut_off,
+        })
     }
 }
 
 impl Chunks {
     fn delta(&mut self, delta: &Value, live: &mut Live<'_>) -> Result<(), Fault> {
-        let member = REASONING_MEMBERS.into_iter().find(|member| !text(&delta[member]).is_empty());
+        let member = REASONING_MEMBERS
+            .into_iter()
+            .find(|member| !text(&delta[member]).is_empty());
         if let Some(member) = member {
             self.reasoning_member.get_or_insert(member);
-            live.add(Channel::Reasoning, &mut self.reply.reasoning, text(&delta[member]))?;
+            live.add(
+                Channel::Reasoning,
+                &mut self.reply.reasoning,
+                text(&delta[member]),
+            )?;
         }
         for detail in list(&delta["reasoning_details"]) {
             self.detail(detail)?;
@@ -114,10 +138,18 @@ impl Chunks {
         }
         for part in list(&delta["content"]) {
             if part["type"] == "thinking" {
-                let signature = part.get("signature").filter(|signature| signature.is_string());
-                self.thinking.get_or_insert_default().extend(signature.map(|s| ("signature".to_owned(), s.clone())));
+                let signature = part
+                    .get("signature")
+                    .filter(|signature| signature.is_string());
+                self.thinking
+                    .get_or_insert_default()
+                    .extend(signature.map(|s| ("signature".to_owned(), s.clone())));
                 for piece in list(&part["thinking"]) {
-                    live.add(Channel::Reasoning, &mut self.reply.reasoning, text(&piece["text"]))?;
+                    live.add(
+                        Channel::Reasoning,
+                        &mut self.reply.reasoning,
+                        text(&piece["text"]),
+                    )?;
                 }
             } else {
                 live.add(Channel::Text, &mut self.reply.text, text(&part["text"]))?;
@@ -125,20 +157,34 @@ impl Chunks {
         }
         live.add(Channel::Text, &mut self.reply.text, text(&delta["content"]))?;
         live.add(Channel::Text, &mut self.reply.text, text(&delta["refusal"]))?;
-        list(&delta["tool_calls"]).iter().try_for_each(|call| self.call(call, live))
+        list(&delta["tool_calls"])
+            .iter()
+            .try_for_each(|call| self.call(call, live))
     }
 
     /// Joins the pieces of one text or summary. Encrypted ones stay apart.
     fn detail(&mut self, detail: &Value) -> Result<(), Fault> {
-        let Some(piece) = detail.as_object() else { return Ok(()) };
-        let joins = matches!(text(&detail["type"]), "reasoning.text" | "reasoning.summary");
-        let same = |last: &Map<String, Value>| ["type", "index"].iter().all(|&key| last.get(key) == piece.get(key));
+        let Some(piece) = detail.as_object() else {
+            return Ok(());
+        };
+        let joins = matches!(
+            text(&detail["type"]),
+            "reasoning.text" | "reasoning.summary"
+        );
+        let same = |last: &Map<String, Value>| {
+            ["type", "index"]
+                .iter()
+                .all(|&key| last.get(key) == piece.get(key))
+        };
         let Some(last) = self.details.last_mut().filter(|last| joins && same(last)) else {
             room_for_part(self.details.len())?;
             self.details.push(piece.clone());
             return Ok(());
         };
-        for (name, value) in piece.iter().filter(|(_, value)| !value.is_null() && *value != "") {
+        for (name, value) in piece
+            .iter()
+            .filter(|(_, value)| !value.is_null() && *value != "")
+        {
             match name.as_str() {
                 "text" | "summary" => extend(last, name, text(value)),
                 _ => drop(last.insert(name.clone(), value.clone())),
@@ -148,31 +194,53 @@ impl Chunks {
     }
 
     fn call(&mut self, delta: &Value, live: &mut Live<'_>) -> Result<(), Fault> {
-        let (index, id, name) = (delta["index"].as_u64(), text(&delta["id"]), text(&delta["function"]["name"]));
+        let (index, id, name) = (
+            delta["index"].as_u64(),
+            text(&delta["id"]),
+            text(&delta["function"]["name"]),
+        );
         let arguments = match &delta["function"]["arguments"] {
             Value::Null => String::new(),
             Value::String(piece) => piece.clone(),
             whole => whole.to_string(),
         };
-        let by_index = self.calls.iter().rposition(|open| index.is_some() && open.index == index);
-        let by_id = self.calls.iter().rposition(|open| !id.is_empty() && open.call.provider_id == id);
+        let by_index = self
+            .calls
+            .iter()
+            .rposition(|open| index.is_some() && open.index == index);
+        let by_id = self
+            .calls
+            .iter()
+            .rposition(|open| !id.is_empty() && open.call.provider_id == id);
         let pointed_at = match index {
             Some(_) if by_id.is_some_and(|at| self.calls[at].index == index) => by_id,
             Some(_) => by_index,
             None => by_id.or(self.calls.len().checked_sub(1)),
         };
-        let at = match pointed_at.filter(|at| !self.calls[*at].is_followed_by(id, name, &arguments)) {
+        let at = match pointed_at.filter(|at| !self.calls[*at].is_followed_by(id, name, &arguments))
+        {
             Some(at) => at,
             None if id.is_empty() && name.is_empty() && arguments.is_empty() => return Ok(()),
             None => {
                 live.open_call(name)?;
-                let call = Call { provider_id: String::new(), name: String::new(), arguments: String::new() };
-                self.calls.push(OpenCall { index, call, extra: Map::new() });
+                let call = Call {
+                    provider_id: String::new(),
+                    name: String::new(),
+                    arguments: String::new(),
+                };
+                self.calls.push(OpenCall {
+                    index,
+                    call,
+                    extra: Map::new(),
+                });
                 self.calls.len() - 1
             }
         };
         let open = &mut self.calls[at];
-        for (field, value) in [(&mut open.call.provider_id, id), (&mut open.call.name, name)] {
+        for (field, value) in [
+            (&mut open.call.provider_id, id),
+            (&mut open.call.name, name),
+        ] {
             if field.is_empty() {
                 value.clone_into(field);
             }
@@ -193,26 +261,43 @@ impl Chunks {
             native.insert("message".into(), json!({member: self.reply.reasoning}));
         } else if let Some(mut part) = self.thinking.take() {
             part.insert("type".into(), "thinking".into());
-            part.insert("thinking".into(), json!([{"type": "text", "text": self.reply.reasoning}]));
+            part.insert(
+                "thinking".into(),
+                json!([{"type": "text", "text": self.reply.reasoning}]),
+            );
             native.insert("thinking".into(), part.into());
         }
         // An unusual id is kept only for the model that made it, so the reply needs its origin then too.
         let is_unusual = |id: &str| !id.is_empty() && !is_plain_id(id);
-        if self.calls.iter().any(|open| !open.extra.is_empty() || is_unusual(&open.call.provider_id)) {
-            native.insert("calls".into(), self.calls.iter().map(|open| Value::Object(open.extra.clone())).collect());
+        if self
+            .calls
+            .iter()
+            .any(|open| !open.extra.is_empty() || is_unusual(&open.call.provider_id))
+        {
+            native.insert(
+                "calls".into(),
+                self.calls
+                    .iter()
+                    .map(|open| Value::Object(open.extra.clone()))
+                    .collect(),
+            );
         }
         (!native.is_empty()).then(|| native.into())
     }
 }
 
 fn tokens(usage: &Value) -> Tokens {
-    let (input, details) = (count(&usage["prompt_tokens"]), &usage["prompt_tokens_details"]);
+    let (input, details) = (
+        count(&usage["prompt_tokens"]),
+        &usage["prompt_tokens_details"],
+    );
     Tokens {
         input,
         cache_read: count(&details["cached_tokens"]).max(count(&usage["prompt_cache_hit_tokens"])),
         cache_write: count(&details["cache_write_tokens"]),
         // Gemini counts its reasoning only in the total.
-        output: count(&usage["completion_tokens"]).max(count(&usage["total_tokens"]).saturating_sub(input)),
+        output: count(&usage["completion_tokens"])
+            .max(count(&usage["total_tokens"]).saturating_sub(input)),
         cost: usage["cost"].as_f64(),
     }
 }

@@ -28,22 +28,35 @@ impl Codec for Chat {
             });
             members["tools"] = tools.collect();
         }
-        (members, (!brief.system.is_empty()).then(|| json!({"role": "system", "content": brief.system})))
+        (
+            members,
+            (!brief.system.is_empty()).then(|| json!({"role": "system", "content": brief.system})),
+        )
     }
 
     fn prompt(&self, dialect: &Dialect, content: &[Content], after_results: bool) -> Vec<Value> {
-        bridge(dialect).filter(|_| after_results).into_iter().chain([user(content.iter())]).collect()
+        bridge(dialect)
+            .filter(|_| after_results)
+            .into_iter()
+            .chain([user(content.iter())])
+            .collect()
     }
 
     fn step(&self, dialect: &Dialect, step: &Step<'_>) -> Vec<Value> {
         let mut items = vec![assistant(dialect, step)];
         let results = step.results.iter();
-        items.extend(results.map(|result| json!({"role": "tool", "tool_call_id": result.id, "content": result.text})));
+        items.extend(results.map(
+            |result| json!({"role": "tool", "tool_call_id": result.id, "content": result.text}),
+        ));
         // A result holds only text, and nothing may come between two results.
         if step.results.iter().any(|result| !result.images.is_empty()) {
             let caption = Content::Text(RESULT_IMAGES.to_owned());
             items.extend(bridge(dialect));
-            items.push(user([&caption].into_iter().chain(step.results.iter().flat_map(|result| &result.images))));
+            items.push(user(
+                [&caption]
+                    .into_iter()
+                    .chain(step.results.iter().flat_map(|result| &result.images)),
+            ));
         }
         items
     }
@@ -54,7 +67,9 @@ impl Codec for Chat {
 }
 
 fn bridge(dialect: &Dialect) -> Option<Value> {
-    dialect.strict_history.then(|| json!({"role": "assistant", "content": BRIDGE}))
+    dialect
+        .strict_history
+        .then(|| json!({"role": "assistant", "content": BRIDGE}))
 }
 
 /// Text alone goes as one string, which every server takes.

@@ -44,8 +44,15 @@ pub fn own_program() -> io::Result<PathBuf> {
 /// Gives up Oda's name, and any descriptor that Oda itself had inherited.
 pub fn disown() -> io::Result<()> {
     rustix::thread::set_name(&CString::new(KEEPER_NAME)?)?;
-    let names: Vec<_> = fs::read_dir("/proc/self/fd")?.flatten().map(|entry| entry.file_name()).collect();
-    for descriptor in names.iter().filter_map(|name| name.to_str()?.parse().ok()).filter(|&number| number > 2) {
+    let names: Vec<_> = fs::read_dir("/proc/self/fd")?
+        .flatten()
+        .map(|entry| entry.file_name())
+        .collect();
+    for descriptor in names
+        .iter()
+        .filter_map(|name| name.to_str()?.parse().ok())
+        .filter(|&number| number > 2)
+    {
         // SAFETY: a keeper has opened nothing yet.
         unsafe { libc::close(descriptor) };
     }
@@ -61,11 +68,23 @@ pub fn processes() -> Vec<Listed> {
         let id = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
         let stat = fs::read(entry.path().join("stat")).ok()?;
         // The name, in brackets, may hold anything. After it come the state, the parent and the group.
-        let mut fields = str::from_utf8(&stat[memchr::memrchr(b')', &stat)?..]).ok()?.split(' ').skip(2);
+        let mut fields = str::from_utf8(&stat[memchr::memrchr(b')', &stat)?..])
+            .ok()?
+            .split(' ')
+            .skip(2);
         let mut next = || Pid::from_raw(fields.next()?.parse::<i32>().ok()?.max(0));
-        Some(Listed { id, parent: next()?, group: next()? })
+        Some(Listed {
+            id,
+            parent: next()?,
+            group: next()?,
+        })
     };
-    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(listed).collect()
+    fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(listed)
+        .collect()
 }
 
 /// Returns in a child that is confined, and is the first process of a new PID namespace: when it ends, the kernel
@@ -92,13 +111,16 @@ pub fn enter_sandbox(sandbox: &Sandbox, scratch: &Path, guards: UnixStream) -> i
             is_dismissed = true;
             break;
         };
-        let outcome: Outcome = mounts.guard(&more).map_err(|error| failed("guard a path")(error).to_string());
+        let outcome: Outcome = mounts
+            .guard(&more)
+            .map_err(|error| failed("guard a path")(error).to_string());
         forbidden = more.forbidden;
         let _ = wire::send(&guards, &outcome);
     }
     let ended = process::waitpid(Some(inside), WaitOptions::empty())?;
     for path in forbidden {
-        let _ = Folder::holding(path.as_ref(), false).and_then(|(folder, name)| folder.remove(name));
+        let _ =
+            Folder::holding(path.as_ref(), false).and_then(|(folder, name)| folder.remove(name));
     }
     // Any other end of the child was an accident, and Oda still needs the folder.
     if !is_dismissed && ended.is_some_and(|(_, status)| status.exit_status() == Some(0)) {
@@ -136,7 +158,15 @@ fn start_loopback() -> io::Result<()> {
         let mut request: libc::ifreq = std::mem::zeroed();
         request.ifr_name[..2].copy_from_slice(&[b'l' as libc::c_char, b'o' as libc::c_char]);
         request.ifr_ifru.ifru_flags = libc::IFF_UP as libc::c_short;
-        libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request)
+        libc::ioctl(
+            socket.as_raw_fd(),
+            libc::SIOCSIFFLAGS as _,
+            &raw const request,
+        )
     };
-    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    if result == 0 {
+        Ok(())
+    } else {
+        Err(io::Error::last_os_error())
+    }
 }

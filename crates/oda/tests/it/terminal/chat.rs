@@ -23,7 +23,11 @@ fn alone_and_joined(story: impl Fn(&Computer, Terminal)) {
 fn waiting_messages_are_edited_removed_and_steered() {
     alone_and_joined(|computer, terminal| {
         let gate = Gate::default();
-        computer.model.then([Answer::say("Begun.").held(&gate), Answer::say("Steered."), Answer::say("Last.")]);
+        computer.model.then([
+            Answer::say("Begun.").held(&gate),
+            Answer::say("Steered."),
+            Answer::say("Last."),
+        ]);
         terminal.enter("first");
         terminal.shows("Begun.");
         terminal.press("second\rthird\rfourth\r");
@@ -40,7 +44,10 @@ fn waiting_messages_are_edited_removed_and_steered() {
         terminal.shows("Last.");
         let said: Vec<_> = computer.model.last().texts("user");
         let said = said.join("\n");
-        let lines: Vec<_> = said.lines().filter(|line| !line.is_empty() && !line.starts_with('[')).collect();
+        let lines: Vec<_> = said
+            .lines()
+            .filter(|line| !line.is_empty() && !line.starts_with('['))
+            .collect();
         assert_eq!(lines, ["first", "fourth", "now", "second, edited"]);
         terminal.shows_once("↳ now");
     });
@@ -49,7 +56,9 @@ fn waiting_messages_are_edited_removed_and_steered() {
 #[test]
 fn stop_keeps_the_output_and_holds_the_queue() {
     alone_and_joined(|computer, terminal| {
-        computer.model.then([Answer::bash(HANG), Answer::say("Ran later.")]);
+        computer
+            .model
+            .then([Answer::bash(HANG), Answer::say("Ran later.")]);
         terminal.press("work\rlater\r");
         terminal.shows("\n  so-far");
         terminal.shows("1 waiting");
@@ -68,8 +77,13 @@ fn an_approval_shows_the_exact_command_and_takes_no_older_draft_for_its_answer()
     alone_and_joined(|computer, terminal| {
         let gate = Gate::default();
         let asking = Answer::say("Wait.").held(&gate);
-        let arguments = json!({ "command": "touch allowed #\u{202e}\r\u{200b}", "leave_sandbox": "why" });
-        computer.model.then([asking.and_call("bash", arguments), outside("touch refused"), Answer::say("Done.")]);
+        let arguments =
+            json!({ "command": "touch allowed #\u{202e}\r\u{200b}", "leave_sandbox": "why" });
+        computer.model.then([
+            asking.and_call("bash", arguments),
+            outside("touch refused"),
+            Answer::say("Done."),
+        ]);
         terminal.press("go\ra");
         terminal.shows("› a");
         gate.open();
@@ -92,7 +106,11 @@ fn chat_and_run_show_all_that_an_approval_would_allow() {
         let (computer, name) = (computer(), "../f\u{200b}");
         fs::write(computer.work.join(name), "one one").expect("a file");
         let edit = json!({ "path": name, "old_string": "one", "new_string": "two\r\n", "replace_all": true });
-        computer.model.then([Answer::call("edit", edit), outside("true\r\ntouch refused"), Answer::say("Done.")]);
+        computer.model.then([
+            Answer::call("edit", edit),
+            outside("true\r\ntouch refused"),
+            Answer::say("Done."),
+        ]);
         let terminal = Terminal::start(&computer.command(arguments));
         terminal.resize(24, 400);
         if arguments == ["chat"] {
@@ -107,7 +125,11 @@ fn chat_and_run_show_all_that_an_approval_would_allow() {
         terminal.shows("allow once (all 2 lines)");
         terminal.enter("n");
         terminal.shows("Done.");
-        assert!(fs::read_to_string(computer.work.join(name)).expect("the file").starts_with("two"));
+        assert!(
+            fs::read_to_string(computer.work.join(name))
+                .expect("the file")
+                .starts_with("two")
+        );
         assert!(!computer.work.join("refused").exists());
     }
 }
@@ -115,7 +137,9 @@ fn chat_and_run_show_all_that_an_approval_would_allow() {
 #[test]
 fn a_goal_is_paused_by_stop_and_resumed_to_its_end() {
     alone_and_joined(|computer, terminal| {
-        computer.model.then([Answer::bash(HANG), complete(), Answer::say("All done.")]);
+        computer
+            .model
+            .then([Answer::bash(HANG), complete(), Answer::say("All done.")]);
         terminal.enter("/goal --rounds 9 tidy up");
         terminal.shows("round 1 of 9");
         computer.until_started();
@@ -136,12 +160,22 @@ fn a_killed_chat_reopens_with_its_evidence_and_runs_nothing() {
     let mut terminal = Terminal::chat(&computer, &["--session", "a"]);
     terminal.press("work\rlater\r");
     terminal.shows("1 waiting");
-    until(|| fs::read_to_string(computer.log("a")).expect("a log").contains(r"so-far\n"));
+    until(|| {
+        fs::read_to_string(computer.log("a"))
+            .expect("a log")
+            .contains(r"so-far\n")
+    });
     terminal.process.signal("KILL");
     terminal.process.exit_code();
 
     let terminal = Terminal::chat(&computer, &["--continue"]);
-    for text in ["› work", "outcome unknown", "\n  so-far", "This turn was interrupted", "1 waiting, on hold"] {
+    for text in [
+        "› work",
+        "outcome unknown",
+        "\n  so-far",
+        "This turn was interrupted",
+        "1 waiting, on hold",
+    ] {
         terminal.shows(text);
     }
     assert_eq!(computer.model.requests().len(), 1);
@@ -175,13 +209,19 @@ fn a_hang_up_closes_the_turn_as_interrupted() {
     computer.until_started();
     terminal.process.signal("HUP");
     assert_eq!(terminal.process.exit_code(), Some(0));
-    assert!(fs::read_to_string(computer.log("a")).expect("a log").contains("interrupted"));
+    assert!(
+        fs::read_to_string(computer.log("a"))
+            .expect("a log")
+            .contains("interrupted")
+    );
 }
 
 #[test]
 fn an_edit_that_comes_too_late_returns_to_the_box() {
     let (computer, gate) = (computer(), Gate::default());
-    computer.model.then([Answer::say("Begun.").held(&gate), Answer::say("Ran.")]);
+    computer
+        .model
+        .then([Answer::say("Begun.").held(&gate), Answer::say("Ran.")]);
     let terminal = Terminal::chat(&computer, &[]);
     terminal.press("first\rsecond\r");
     terminal.shows("1 waiting");
@@ -197,7 +237,9 @@ fn an_edit_that_comes_too_late_returns_to_the_box() {
 #[test]
 fn ending_a_call_lets_the_turn_go_on() {
     let computer = computer();
-    computer.model.then([Answer::bash(HANG), Answer::say("Went on.")]);
+    computer
+        .model
+        .then([Answer::bash(HANG), Answer::say("Went on.")]);
     let terminal = Terminal::chat(&computer, &[]);
     terminal.enter("work");
     terminal.shows("Ctrl+X ends the call");
@@ -219,7 +261,8 @@ fn a_refused_message_returns_to_the_box_and_makes_no_chat() {
 fn a_file_past_the_limit_is_refused_when_it_is_attached() {
     let computer = computer();
     let file = fs::File::create(computer.work.join("large")).expect("a file");
-    file.set_len(oda_core::MAX_ATTACHMENT_BYTES as u64 + 1).expect("its size");
+    file.set_len(oda_core::MAX_ATTACHMENT_BYTES as u64 + 1)
+        .expect("its size");
     let terminal = Terminal::chat(&computer, &[]);
     terminal.enter("/attach large");
     terminal.shows("prompt/too-large");
@@ -232,13 +275,19 @@ fn pastes_lines_paths_files_and_history_reach_the_model_as_meant() {
     fs::write(computer.work.join("notes-1.txt"), "the note").expect("a file");
     let terminal = Terminal::chat(&computer, &[]);
     terminal.enter("/attach notes-1.txt");
-    terminal.press(&format!("\x1b[200~{}\x1b[201~\nsee @not", "row\r".repeat(30)));
+    terminal.press(&format!(
+        "\x1b[200~{}\x1b[201~\nsee @not",
+        "row\r".repeat(30)
+    ));
     terminal.shows("❯ notes-1.txt");
     terminal.shows("[paste 1: 30 lines]");
     terminal.press("\t\r");
     terminal.shows("\nok");
     let message = format!("{}\nsee @notes-1.txt", "row\n".repeat(30));
-    assert!(computer.model.last().said().contains(&message) && computer.model.last().said().contains("the note"));
+    assert!(
+        computer.model.last().said().contains(&message)
+            && computer.model.last().said().contains("the note")
+    );
     terminal.enter(UP);
     until(|| computer.model.last().said().matches(&message).count() == 2);
 }
@@ -246,7 +295,11 @@ fn pastes_lines_paths_files_and_history_reach_the_model_as_meant() {
 #[test]
 fn a_branch_edits_an_earlier_message_and_the_picker_leads_back() {
     alone_and_joined(|computer, terminal| {
-        computer.model.then([Answer::say("One."), Answer::say("Two."), Answer::say("Other two.")]);
+        computer.model.then([
+            Answer::say("One."),
+            Answer::say("Two."),
+            Answer::say("Other two."),
+        ]);
         terminal.press("first\rsecond\r");
         terminal.shows("Two.");
         terminal.enter("/bra\t");
@@ -262,7 +315,10 @@ fn a_branch_edits_an_earlier_message_and_the_picker_leads_back() {
         let (list, _) = computer.oda(&["sessions", "list", "--json"], 0);
         let newest: serde_json::Value = serde_json::from_str(&list).expect("a list");
         let own = &computer.view(newest[0]["id"].as_str().expect("an id"))["ownSettings"];
-        assert_eq!((&own["model"], &own["permissions"]), (&json!("scripted/other"), &json!(null)));
+        assert_eq!(
+            (&own["model"], &own["permissions"]),
+            (&json!("scripted/other"), &json!(null))
+        );
         terminal.enter("/chats");
         terminal.shows("· branch");
         terminal.enter(DOWN);
@@ -273,7 +329,10 @@ fn a_branch_edits_an_earlier_message_and_the_picker_leads_back() {
 #[test]
 fn the_models_question_takes_a_number() {
     let computer = computer();
-    computer.model.then([Answer::call("ask_user", json!({ "question": "Which?", "options": ["red", "blue"] }))]);
+    computer.model.then([Answer::call(
+        "ask_user",
+        json!({ "question": "Which?", "options": ["red", "blue"] }),
+    )]);
     let terminal = Terminal::chat(&computer, &[]);
     terminal.enter("go");
     terminal.shows("2  blue");

@@ -10,11 +10,19 @@ use crate::{complete, computer};
 fn a_goal_outlives_its_terminal_and_is_steered_from_the_app() {
     let (computer, gate) = (computer(), Gate::default());
     let server = computer.serve();
-    computer.model.then([Answer::say("Busy.").held(&gate), complete(), Answer::say("All done.")]);
+    computer.model.then([
+        Answer::say("Busy.").held(&gate),
+        complete(),
+        Answer::say("All done."),
+    ]);
     let mut terminal = Terminal::chat(&computer, &["--session", "a"]);
     terminal.enter("/goal tidy up");
     terminal.shows("Busy.");
-    server.ok("POST", "/sessions/a/messages", json!({ "text": "from afar", "mode": "steer" }));
+    server.ok(
+        "POST",
+        "/sessions/a/messages",
+        json!({ "text": "from afar", "mode": "steer" }),
+    );
     terminal.shows("steering from afar");
     computer.run("me too", 4);
     terminal.process.signal("KILL");
@@ -31,12 +39,19 @@ fn a_goal_outlives_its_terminal_and_is_steered_from_the_app() {
 fn the_terminal_takes_over_from_a_killed_app() {
     let computer = computer();
     let server = computer.serve();
-    computer.model.then([Answer::bash(HANG), Answer::say("Checked.")]);
+    computer
+        .model
+        .then([Answer::bash(HANG), Answer::say("Checked.")]);
     let terminal = Terminal::chat(&computer, &[]);
     terminal.press("work\rmy draft");
     computer.until_started();
     drop(server);
-    for text in ["this terminal runs the chat now", "outcome unknown", "Ctrl+R checks and continues", "› my draft"] {
+    for text in [
+        "this terminal runs the chat now",
+        "outcome unknown",
+        "Ctrl+R checks and continues",
+        "› my draft",
+    ] {
         terminal.shows(text);
     }
     terminal.press(&control('r'));
@@ -47,7 +62,9 @@ fn the_terminal_takes_over_from_a_killed_app() {
 fn a_silent_app_is_told_from_a_busy_one() {
     let (computer, gate) = (computer(), Gate::default());
     let server = computer.serve();
-    computer.model.then([Answer::say("Half").held(&gate).and_say(" and half.")]);
+    computer
+        .model
+        .then([Answer::say("Half").held(&gate).and_say(" and half.")]);
     let terminal = Terminal::chat(&computer, &[]);
     terminal.enter("go");
     terminal.shows("Half");
@@ -65,13 +82,23 @@ fn choices_on_the_command_line_hold_in_a_running_app() {
     let server = computer.serve();
     computer.run("earlier", 0);
     for chat in ["a", "new"] {
-        let flags = ["--session", chat, "--permissions", "read-only", "--model", "scripted/other"];
+        let flags = [
+            "--session",
+            chat,
+            "--permissions",
+            "read-only",
+            "--model",
+            "scripted/other",
+        ];
         let terminal = Terminal::chat(&computer, &flags);
         computer.model.then([Answer::say("Answered.")]);
         terminal.enter("hello");
         terminal.shows("Answered.");
         assert_eq!(computer.model.last().body()["model"], "other");
-        assert_eq!(server.get(&format!("/sessions/{chat}"))["settings"]["permissions"], "read-only");
+        assert_eq!(
+            server.get(&format!("/sessions/{chat}"))["settings"]["permissions"],
+            "read-only"
+        );
     }
 }
 

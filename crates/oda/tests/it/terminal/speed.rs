@@ -12,7 +12,9 @@ const IDLE: Duration = Duration::from_secs(10);
 
 /// The time that the scheduler has given to the threads that are alive.
 fn cpu_by_thread(process: u32) -> Vec<(std::ffi::OsString, u64)> {
-    let threads = fs::read_dir(format!("/proc/{process}/task")).expect("Linux").flatten();
+    let threads = fs::read_dir(format!("/proc/{process}/task"))
+        .expect("Linux")
+        .flatten();
     let times = threads.filter_map(|thread| {
         let stat = fs::read_to_string(thread.path().join("schedstat")).ok()?;
         Some((thread.file_name(), stat.split(' ').next()?.parse().ok()?))
@@ -23,7 +25,8 @@ fn cpu_by_thread(process: u32) -> Vec<(std::ffi::OsString, u64)> {
 #[test]
 #[ignore = "a measurement"]
 fn first_frame_and_idle_cpu() {
-    let computer = Computer::new(std::env::var("ODA_BINARY").unwrap_or(env!("CARGO_BIN_EXE_oda").to_owned()));
+    let computer =
+        Computer::new(std::env::var("ODA_BINARY").unwrap_or(env!("CARGO_BIN_EXE_oda").to_owned()));
     computer.run("hello", 0);
     for place in ["alone", "joined"] {
         let _server = (place == "joined").then(|| computer.serve());
@@ -43,8 +46,15 @@ fn first_frame_and_idle_cpu() {
             std::thread::sleep(Duration::from_secs(1));
             let (before, written) = (cpu_by_thread(terminal.process.id()), terminal.bytes().len());
             std::thread::sleep(IDLE);
-            let earlier = |thread| before.iter().find(|(id, _)| *id == thread).map_or(0, |(_, time)| *time);
-            let used = cpu_by_thread(terminal.process.id()).into_iter().map(|(thread, time)| time - earlier(thread));
+            let earlier = |thread| {
+                before
+                    .iter()
+                    .find(|(id, _)| *id == thread)
+                    .map_or(0, |(_, time)| *time)
+            };
+            let used = cpu_by_thread(terminal.process.id())
+                .into_iter()
+                .map(|(thread, time)| time - earlier(thread));
             println!(
                 "{place}, oda {}: first frame {:.1?} (median), {:.1?} (worst); idle for {IDLE:?}: {:.1?} of CPU, {} bytes drawn",
                 arguments.join(" "),
