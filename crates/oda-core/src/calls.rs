@@ -2,10 +2,10 @@
 
 use crate::step::{OpenCall, Stage};
 use crate::text::{is_blank, one_line};
-use crate::turn::Finale;
+use crate::turn::RoundEnding;
 use crate::{
-    Answer, Approval, Call, CallId, CallStatus, Chat, Code, Effect, Inquiry, Intent, Outcome, Plan,
-    Question, Record, Refusal, ToolResult, check_prompt, own_tools,
+    Answer, Approval, Call, CallId, CallStatus, Chat, Code, Effect, Intent, Outcome, Preflight,
+    PreflightRequest, Question, Record, Refusal, ToolResult, check_prompt, own_tools,
 };
 
 const MAX_SIDE_BY_SIDE: usize = 8;
@@ -74,8 +74,8 @@ impl Chat {
         }
         let (id, call, approved) = (next.id, next.call.clone(), next.stage == Stage::Allowed);
         let not_run = match turn.finale {
-            Some(Finale::Wait) => Some("the round has ended in order to wait"),
-            Some(Finale::ClosingDue | Finale::ClosingAsked) => Some("the goal has ended"),
+            Some(RoundEnding::Wait) => Some("the round has ended in order to wait"),
+            Some(RoundEnding::ClosingDue | RoundEnding::ClosingAsked) => Some("the goal has ended"),
             None if turn.failing.verdict().is_some() => Some("too many calls in a row have failed"),
             None if turn.cut_off => {
                 Some("your reply was cut off, so the call may be incomplete. Do less in one reply")
@@ -88,7 +88,7 @@ impl Chat {
                 ToolResult::new(CallStatus::Refused, format!("Error: not run: {reason}.")),
             );
         } else if !self.run_own_tool(id, &call, approved) {
-            self.inquire(Inquiry {
+            self.inquire(PreflightRequest {
                 call: id,
                 name: call.name,
                 arguments: call.arguments,
@@ -100,42 +100,42 @@ impl Chat {
 
     fn is_read_only(&self, open: &OpenCall) -> bool {
         self.state
-            .ledger
-            .brief
+            .saved
+            .prefix
             .tools
             .iter()
             .any(|tool| tool.read_only && tool.name == open.call.name)
     }
 
-    pub(crate) fn inquire(&mut self, inquiry: Inquiry) {
+    pub(crate) fn inquire(&mut self, inquiry: PreflightRequest) {
         if let Some(turn) = &mut self.live.turn {
             turn.inquiry = Some(inquiry);
         }
     }
 
     /// Answers the [`inquiry`](Self::inquiry).
-    pub fn planned(&mut self, plan: Plan) {
+    pub fn preflight_done(&mut self, plan: Preflight) {
         let Some(inquiry) = self.live.turn.as_mut().and_then(|turn| turn.inquiry.take()) else {
             return;
         };
         match plan {
-            Plan::Run(intent) => self.start_call(inquiry.call, intent),
-            Plan::Done(result) => self.end_call(inquiry.call, result),
-            Plan::Ask(approval) => self.seek_approval(inquiry, approval),
+            Preflight::Run(intent) => self.start_call(inquiry.call, intent),
+            Preflight::Done(result) => self.end_call(inquiry.call, result),
+            Preflight::Ask(approval) => self.seek_approval(inquiry, approval),
         }
         self.advance();
     }
 
-    fn seek_approval(&mut self, inquiry: Inquiry, approval: Approval) {
+    fn seek_approval(&mut self, inquiry: PreflightRequest, approval: Approval) {
         let granted = self
             .state
-            .ledger
+            .saved
             .grants
             .iter()
             .chain(&self.rules.grants)
             .any(|scope| *scope == approval.scope);
         if granted && !inquiry.approved {
-            self.inquire(Inquiry {
+            self.inquire(PreflightRequest {
                 approved: true,
                 ..inquiry
             });
@@ -207,7 +207,7 @@ impl Chat {
         let acts = !self.is_read_only(open);
         let check = self
             .state
-            .ledger
+            .saved
             .goal
             .as_ref()
             .and_then(|goal| goal.check.clone());

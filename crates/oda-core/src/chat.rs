@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::turn::{Phase, Running};
 use crate::{
-    Accepted, CallId, Command, Effect, Header, Input, Inquiry, Job, Line, Piece, Record, Refusal,
-    Rules, State, Ticket, Time, TurnId, Usage, Waiting,
+    Accepted, CallId, Command, Effect, Header, Input, Job, Line, Piece, PreflightRequest, Record,
+    Refusal, Rules, State, Ticket, Time, TurnId, Usage, Waiting,
 };
 
 /// The rules of one chat. Its driver has these duties, in this order:
@@ -130,7 +130,7 @@ impl Chat {
             Input::CallEnded { call, result } => self.call_returned(call, result),
             Input::HelperUsed { usage } if self.live.turn.is_some() => self.used(usage),
             Input::HelperUsed { .. } => {}
-            Input::Surveyed { files } => self.surveyed(files),
+            Input::ChangesCollected { files } => self.surveyed(files),
             Input::Jobs(jobs) => self.jobs_changed(jobs),
             Input::Shutdown => self.shut_down(),
         }
@@ -157,7 +157,7 @@ impl Chat {
         }
     }
 
-    pub fn inquiry(&self) -> Option<&Inquiry> {
+    pub fn preflight_request(&self) -> Option<&PreflightRequest> {
         self.live.turn.as_ref()?.inquiry.as_ref()
     }
 
@@ -167,7 +167,7 @@ impl Chat {
 
     pub fn saved(&mut self) -> Vec<Line> {
         if self.live.turn.is_some() {
-            (self.live.own_turn, self.live.failed) = (Some(self.state.ledger.last_turn_id), None);
+            (self.live.own_turn, self.live.failed) = (Some(self.state.saved.last_turn_id), None);
         }
         std::mem::take(&mut self.unsaved)
     }

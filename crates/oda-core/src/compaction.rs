@@ -99,7 +99,7 @@ impl Chat {
             .turn
             .as_ref()
             .and_then(|turn| turn.compacting.window)
-            .or(self.state.ledger.window)
+            .or(self.state.saved.window)
     }
 
     /// A share of the room for messages, in estimated tokens.
@@ -108,7 +108,7 @@ impl Chat {
         let window = self.window().unwrap_or(2 * context.tokens().max(16_000));
         let window = u128::from(window) * u128::from(context.estimate())
             / u128::from(context.tokens().max(1));
-        (window as u64).saturating_sub(context.brief_tokens()) / 100 * percent
+        (window as u64).saturating_sub(context.prefix_tokens()) / 100 * percent
     }
 
     fn set_compacting(&mut self, change: impl FnOnce(&mut Compacting)) {
@@ -262,16 +262,16 @@ impl Chat {
 
     /// The summary, and what must not depend on it.
     fn restated(&self, summary: &str, recent: &[Arc<Message>]) -> Vec<String> {
-        let ledger = &self.state.ledger;
+        let saved = &self.state.saved;
         let mut text = format!(
             include_str!("../prompts/summary.md"),
             summary = summary.trim()
         );
-        if let Some(goal) = &ledger.goal {
+        if let Some(goal) = &saved.goal {
             let _ = write!(text, "\n{}\n", goal.describe());
         }
-        if !ledger.unknown_calls.is_empty() {
-            let calls: String = ledger
+        if !saved.unknown_calls.is_empty() {
+            let calls: String = saved
                 .unknown_calls
                 .iter()
                 .map(|call| format!("- {call}\n"))
@@ -287,7 +287,7 @@ impl Chat {
                 .iter()
                 .any(|message| **message == Message::note(text.clone()))
         };
-        ledger
+        saved
             .instructions
             .clone()
             .filter(|text| !is_kept(text))
@@ -301,7 +301,7 @@ impl Chat {
         self.record(Record::Compacted {
             summary,
             context,
-            ledger: Box::new(self.state.ledger.clone()),
+            saved: Box::new(self.state.saved.clone()),
         });
     }
 
@@ -318,7 +318,7 @@ impl Chat {
         // The estimate was too low, so the window is at most that in the estimate's own terms.
         compacting.window = Some(
             window
-                .or(self.state.ledger.window)
+                .or(self.state.saved.window)
                 .unwrap_or(tokens)
                 .min(tokens),
         );
@@ -353,7 +353,7 @@ impl Chat {
              system prompt and tools take {} and the largest message {largest}. Nothing was lost. Choose a model with \
              a larger window, or start a new chat.",
             context.tokens(),
-            context.brief_tokens(),
+            context.prefix_tokens(),
         );
         self.fail_turn(Refusal::new(Code::ContextTooLarge, message));
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Brief, Hash, Message, Part, Reply, Usage};
+use crate::{Hash, Message, Part, Reply, RequestPrefix, Usage};
 
 const BYTES_PER_TOKEN: u64 = 4;
 const TOKENS_PER_MESSAGE: u64 = 8;
@@ -11,7 +11,7 @@ const TOKENS_PER_IMAGE: u64 = 1600;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Context {
     messages: Vec<Arc<Message>>,
-    brief_tokens: u64,
+    prefix_tokens: u64,
     message_tokens: u64,
     /// How far the provider's last count was above the estimate.
     surplus: u64,
@@ -29,11 +29,11 @@ impl Context {
     }
 
     pub(crate) fn estimate(&self) -> u64 {
-        self.brief_tokens + self.message_tokens
+        self.prefix_tokens + self.message_tokens
     }
 
-    pub(crate) fn brief_tokens(&self) -> u64 {
-        self.brief_tokens
+    pub(crate) fn prefix_tokens(&self) -> u64 {
+        self.prefix_tokens
     }
 
     pub(crate) fn push(&mut self, message: impl Into<Arc<Message>>) {
@@ -44,18 +44,18 @@ impl Context {
 
     pub(crate) fn replace(&mut self, messages: impl IntoIterator<Item = Arc<Message>>) {
         *self = Self {
-            brief_tokens: self.brief_tokens,
+            prefix_tokens: self.prefix_tokens,
             ..Self::default()
         };
         messages.into_iter().for_each(|message| self.push(message));
     }
 
-    pub(crate) fn set_brief(&mut self, brief: &Brief) {
-        let tools = brief
+    pub(crate) fn set_prefix(&mut self, prefix: &RequestPrefix) {
+        let tools = prefix
             .tools
             .iter()
             .map(|tool| tool.description.len() + tool.parameters.to_string().len() + 64);
-        self.brief_tokens = tokens_in(brief.system.len() + tools.sum::<usize>());
+        self.prefix_tokens = tokens_in(prefix.system.len() + tools.sum::<usize>());
     }
 
     /// Takes the provider's count for everything up to and including the last reply.

@@ -17,9 +17,9 @@ impl Chat {
             .turn
             .iter_mut()
             .for_each(|turn| turn.meter.rates = rates);
-        if window.is_some() && window != self.state.ledger.window {
+        if window.is_some() && window != self.state.saved.window {
             self.record(Record::ModelChosen {
-                name: self.state.ledger.model.clone(),
+                name: self.state.saved.model.clone(),
                 window,
             });
         }

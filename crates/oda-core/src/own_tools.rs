@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use crate::text::is_blank;
 use crate::{
-    Brief, Call, CallId, CallStatus, Chat, MAX_FOREIGN_DEPTH, PlanItem, Question, Record,
+    Call, CallId, CallStatus, Chat, MAX_FOREIGN_DEPTH, PlanItem, Question, Record, RequestPrefix,
     ToolResult, ToolSpec, nests_within, parse_arguments,
 };
 
@@ -24,7 +24,7 @@ pub(crate) fn is_goal_tool(name: &str) -> bool {
     [GET_GOAL, CREATE_GOAL, UPDATE_GOAL].contains(&name)
 }
 
-impl Brief {
+impl RequestPrefix {
     /// The system prompt for a chat in `cwd`, and `tools` followed by the chat's own.
     pub fn new(cwd: &str, mut tools: Vec<ToolSpec>, helper: bool) -> Self {
         for tool in tools

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use crate::{
-    Answer, Brief, Budget, CallId, Channel, Completion, FileChange, GoalCommand, Job, MessageId,
-    Mode, ModelError, ModelInfo, Rates, Refusal, Request, Settings, ToolResult, TurnId, Usage,
-    UserMessage,
+    Answer, Budget, CallId, Channel, Completion, FileChange, GoalCommand, Job, MessageId, Mode,
+    ModelError, ModelInfo, Rates, Refusal, Request, RequestPrefix, Settings, ToolResult, TurnId,
+    Usage, UserMessage,
 };
 
 /// Names one piece of work with the model, so that a late answer to an earlier one is ignored.
@@ -96,7 +96,7 @@ pub enum Input {
     HelperUsed {
         usage: Usage,
     },
-    Surveyed {
+    ChangesCollected {
         files: Vec<FileChange>,
     },
     Jobs(Vec<Job>),
@@ -116,7 +116,7 @@ pub enum Input {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Preparation {
     pub model: ModelInfo,
-    pub brief: Arc<Brief>,
+    pub prefix: Arc<RequestPrefix>,
     pub instructions: Option<String>,
     pub notices: Vec<Refusal>,
 }
@@ -143,13 +143,13 @@ pub enum Effect {
     CancelCall {
         call: CallId,
     },
-    /// Find out which files the last turn changed. Always answered by [`Input::Surveyed`].
-    Survey,
+    /// Find out which files the last turn changed. Always answered by [`Input::ChangesCollected`].
+    CollectChanges,
 }
 
 /// A call that must be looked at before it can start. Looking changes nothing, so it need not wait for a save.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Inquiry {
+pub struct PreflightRequest {
     pub call: CallId,
     pub name: String,
     pub arguments: String,

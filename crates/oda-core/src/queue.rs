@@ -21,7 +21,7 @@ impl Chat {
             .collect();
         check_prompt(&message.text, &sizes)?;
         let id = message.id.clone();
-        if self.state.ledger.has_accepted(&id) {
+        if self.state.saved.has_accepted(&id) {
             let mode = self.pending(&id).map_or(mode, |pending| pending.mode);
             return Ok(Accepted::Sent { id, mode });
         }
@@ -34,7 +34,7 @@ impl Chat {
             Mode::Queue
         };
         (self.live.queue_runs, self.live.waiting) = (true, None);
-        if self.live.turn.is_none() && self.is_free() && self.state.ledger.queue.is_empty() {
+        if self.live.turn.is_none() && self.is_free() && self.state.saved.queue.is_empty() {
             self.open_prompt(Arc::new(message));
         } else {
             self.record(Record::Queued {
@@ -106,7 +106,7 @@ impl Chat {
         }
         match self
             .state
-            .ledger
+            .saved
             .queue
             .first()
             .filter(|_| self.live.queue_runs)
@@ -121,7 +121,7 @@ impl Chat {
 
     /// Whether work starts as soon as the chat is free.
     pub(crate) fn has_work(&self) -> bool {
-        let message = self.live.queue_runs && !self.state.ledger.queue.is_empty();
+        let message = self.live.queue_runs && !self.state.saved.queue.is_empty();
         !self.live.shutting_down
             && (message || (self.live.going.is_some() && self.live.waiting.is_none()))
     }
@@ -135,7 +135,7 @@ impl Chat {
 
     /// Moves every waiting steer into the running turn.
     pub(crate) fn take_steers(&mut self) {
-        while let Some(pending) = self.state.ledger.first_steer() {
+        while let Some(pending) = self.state.saved.first_steer() {
             self.record(Record::Steered {
                 message: pending.message.clone(),
             });
@@ -158,7 +158,7 @@ impl Chat {
 
     fn pending(&self, id: &MessageId) -> Result<&Pending, Refusal> {
         self.state
-            .ledger
+            .saved
             .queue
             .iter()
             .find(|pending| pending.message.id == *id)
@@ -166,7 +166,7 @@ impl Chat {
     }
 
     fn check_room(&self, messages: usize, bytes: usize) -> Result<(), Refusal> {
-        let queue = &self.state.ledger.queue;
+        let queue = &self.state.saved.queue;
         let queued_bytes: usize = queue.iter().map(|pending| pending.message.text.len()).sum();
         if queue.len() + messages <= MAX_QUEUED_MESSAGES && queued_bytes + bytes <= MAX_QUEUED_BYTES
         {

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Actor, Answer, Brief, CallId, Channel, ChatId, Effort, FileChange, Goal, GoalEvent, Intent,
-    Ledger, Message, MessageId, Mode, Permissions, PlanItem, Question, Refusal, Reply, Seq, Spent,
-    StepId, Time, ToolResult, TurnId, Usage, UserMessage,
+    Actor, Answer, CallId, Channel, ChatId, Effort, FileChange, Goal, GoalEvent, Intent, Message,
+    MessageId, Mode, Permissions, PlanItem, Question, Refusal, Reply, RequestPrefix, SavedState,
+    Seq, Spent, StepId, Time, ToolResult, TurnId, Usage, UserMessage,
 };
 
 /// A log's first line, after its version.
@@ -104,7 +104,8 @@ pub enum Record {
         files: Vec<FileChange>,
     },
 
-    Briefed(Arc<Brief>),
+    #[serde(rename = "briefed")]
+    PrefixSet(Arc<RequestPrefix>),
     ModelChosen {
         name: String,
         window: Option<u64>,
@@ -190,7 +191,8 @@ pub enum Record {
     Compacted {
         summary: Option<String>,
         context: Vec<Arc<Message>>,
-        ledger: Box<Ledger>,
+        #[serde(rename = "ledger")]
+        saved: Box<SavedState>,
     },
 
     Renamed {

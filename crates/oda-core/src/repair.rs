@@ -81,7 +81,7 @@ impl Chat {
         dropped
             .into_iter()
             .for_each(|notice| self.record(Record::Dropped { notice }));
-        let Some(turn) = &self.state.ledger.turn else {
+        let Some(turn) = &self.state.saved.turn else {
             return;
         };
         let error = self
@@ -113,7 +113,7 @@ impl Chat {
     fn close(&mut self, error: Option<Refusal>, result_of: impl Fn(&OpenCall) -> ToolResult) {
         let stopped = self
             .state
-            .ledger
+            .saved
             .turn
             .as_ref()
             .is_some_and(|turn| turn.stopped);
@@ -141,7 +141,7 @@ impl Chat {
     pub fn save_failed(&mut self, saved: State, error: Refusal) {
         // A turn that an earlier process left open was interrupted, whatever becomes of its repair.
         if let Some(turn) = saved
-            .ledger
+            .saved
             .turn
             .as_ref()
             .filter(|turn| self.live.own_turn == Some(turn.id))

@@ -9,7 +9,7 @@ use crate::{Message, Reply, Usage};
 
 /// The start of every request. It is saved, so that a newer Oda sends an older chat the same bytes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Brief {
+pub struct RequestPrefix {
     pub system: String,
     pub tools: Vec<ToolSpec>,
 }
@@ -30,7 +30,7 @@ pub struct ToolSpec {
 /// A message that is in two requests is the same `Arc` in both, so a client need only encode what is new.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Request {
-    pub brief: Arc<Brief>,
+    pub prefix: Arc<RequestPrefix>,
     pub messages: Vec<Arc<Message>>,
     /// False asks for tool choice `none`. The tools are listed all the same.
     pub may_call: bool,

@@ -59,7 +59,7 @@ impl Chat {
     }
 
     fn next_try(&mut self, hint_ms: Option<u64>) -> Option<Time> {
-        let patient = self.live.going.is_some() && self.state.ledger.in_round();
+        let patient = self.live.going.is_some() && self.state.saved.in_round();
         let failures = &mut self.live.turn.as_mut()?.failures;
         let since = *failures.since.get_or_insert(self.now);
         let backoff = (FIRST_BACKOFF_MS << failures.count.min(16)).min(MAX_BACKOFF_MS);

@@ -145,7 +145,7 @@ impl Salvage {
         }
         self.chat
             .state
-            .ledger
+            .saved
             .queue
             .clone()
             .into_iter()
@@ -185,7 +185,7 @@ impl Salvage {
             | Record::QueueRemoved { .. }
             | Record::GoalChanged { .. }
             | Record::GoalSpent { .. }
-            | Record::Briefed(_)
+            | Record::PrefixSet(_)
             | Record::Renamed { .. }
             | Record::Configured { .. }
             | Record::Archived

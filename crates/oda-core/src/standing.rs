@@ -20,14 +20,14 @@ impl Chat {
     }
 
     pub(crate) fn configure(&mut self, settings: Settings) -> Accepted {
-        if settings != self.state.ledger.settings {
+        if settings != self.state.saved.settings {
             self.record(Record::Configured { settings });
         }
         Accepted::Done
     }
 
     pub(crate) fn archive(&mut self) -> Accepted {
-        if !self.state.ledger.archived {
+        if !self.state.saved.archived {
             self.pause_goal();
             self.record(Record::Archived);
             self.stop(None);
@@ -36,14 +36,14 @@ impl Chat {
     }
 
     pub(crate) fn unarchive(&mut self) -> Accepted {
-        if self.state.ledger.archived {
+        if self.state.saved.archived {
             self.record(Record::Unarchived);
         }
         Accepted::Done
     }
 
     pub(crate) fn check_not_archived(&self) -> Result<(), Refusal> {
-        if self.state.ledger.archived {
+        if self.state.saved.archived {
             Err(Refusal::archived())
         } else {
             Ok(())

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use crate::step::{OpenCall, Stage, Step};
 use crate::text::{is_blank, one_line};
 use crate::{
-    Actor, Answer, CallId, CallStatus, Context, Goal, GoalEvent, LastTurn, Ledger, Line, Message,
-    Mode, Opening, Outcome, Pending, Question, Record, Reply, Seq, StepId, Time, ToolResult, Topic,
-    Turn, TurnId, UserMessage,
+    Actor, Answer, CallId, CallStatus, Context, Goal, GoalEvent, LastTurn, Line, Message, Mode,
+    Opening, Outcome, Pending, Question, Record, Reply, SavedState, Seq, StepId, Time, ToolResult,
+    Topic, Turn, TurnId, UserMessage,
 };
 
 pub(crate) const TITLE_BYTES: usize = 80;
@@ -18,7 +18,7 @@ pub struct State {
     /// Of the last record.
     pub seq: Seq,
     pub time: Time,
-    pub ledger: Ledger,
+    pub saved: SavedState,
     pub context: Context,
     pub(crate) step: Option<Step>,
 }
@@ -27,25 +27,25 @@ impl State {
     /// Takes any record in any state. One that refers to something that is not there changes nothing.
     pub fn apply(&mut self, line: &Line) {
         (self.seq, self.time) = (line.seq, line.time);
-        let ledger = &mut self.ledger;
+        let saved = &mut self.saved;
         match &line.record {
             Record::Queued { message, mode } => {
-                ledger.accept(&message.id);
-                ledger.queue.push(Pending {
+                saved.accept(&message.id);
+                saved.queue.push(Pending {
                     message: message.clone(),
                     mode: *mode,
                 });
             }
             Record::QueueEdited { id, text } => {
-                if let Some(pending) = ledger.pending(id) {
+                if let Some(pending) = saved.pending(id) {
                     Arc::make_mut(&mut pending.message).text.clone_from(text);
                 }
             }
-            Record::QueueSteered { id } => ledger
+            Record::QueueSteered { id } => saved
                 .pending(id)
                 .into_iter()
                 .for_each(|pending| pending.mode = Mode::Steer),
-            Record::QueueRemoved { id } => ledger.dequeue(id),
+            Record::QueueRemoved { id } => saved.dequeue(id),
 
             Record::TurnStarted { turn, opening } => self.start_turn(*turn, opening),
             Record::Steered { message } => self.take_in(message),
@@ -55,37 +55,37 @@ impl State {
                 error,
                 ..
             } => {
-                ledger.turn = None;
+                saved.turn = None;
                 // The model's own change may have been saved without the result that told it so.
-                ledger.goal_untold |= *outcome == Outcome::Interrupted && ledger.goal.is_some();
-                ledger.last_turn = Some(LastTurn {
+                saved.goal_untold |= *outcome == Outcome::Interrupted && saved.goal.is_some();
+                saved.last_turn = Some(LastTurn {
                     id: *turn,
                     outcome: *outcome,
                     error: error.clone(),
                 });
-                ledger
+                saved
                     .queue
                     .iter_mut()
                     .for_each(|pending| pending.mode = Mode::Queue);
             }
 
-            Record::Briefed(brief) => {
-                ledger.brief = brief.clone();
-                self.context.set_brief(brief);
+            Record::PrefixSet(prefix) => {
+                saved.prefix = prefix.clone();
+                self.context.set_prefix(prefix);
             }
             Record::ModelChosen { name, window } => {
-                (ledger.model, ledger.window) = (name.clone(), *window)
+                (saved.model, saved.window) = (name.clone(), *window)
             }
             Record::Noted { topic, text } => {
                 match topic {
-                    Topic::Instructions => ledger.instructions = Some(text.clone()),
-                    Topic::Goal => ledger.goal_untold = false,
+                    Topic::Instructions => saved.instructions = Some(text.clone()),
+                    Topic::Goal => saved.goal_untold = false,
                     Topic::Closing | Topic::Job => {}
                 }
                 self.note(text.clone());
             }
             Record::StepStarted { step } => {
-                ledger.last_step_id = *step;
+                saved.last_step_id = *step;
                 self.step = Some(Step {
                     id: *step,
                     ..Step::default()
@@ -107,8 +107,8 @@ impl State {
                 usage,
                 cut,
             } => {
-                ledger.count(*usage);
-                if let Some(turn) = &mut ledger.turn {
+                saved.count(*usage);
+                if let Some(turn) = &mut saved.turn {
                     turn.owes_closing &= cut.is_some() || is_blank(&reply.text);
                 }
                 self.take_reply(*step, reply);
@@ -133,8 +133,8 @@ impl State {
                 self.set_stage(*call, Stage::Started(intent.clone()))
             }
             Record::CallEnded { call, result } => self.end_call(*call, result),
-            Record::Planned { items } => ledger.plan.clone_from(items),
-            Record::Used { usage } => ledger.count(*usage),
+            Record::Planned { items } => saved.plan.clone_from(items),
+            Record::Used { usage } => saved.count(*usage),
 
             Record::GoalChanged {
                 event,
@@ -143,47 +143,47 @@ impl State {
                 goal,
                 message,
             } => {
-                message.iter().for_each(|id| ledger.accept(id));
+                message.iter().for_each(|id| saved.accept(id));
                 self.change_goal(*event, *by, *revision, goal.as_ref());
             }
             Record::GoalSpent { spent } => {
-                ledger.goal.iter_mut().for_each(|goal| goal.spent = *spent)
+                saved.goal.iter_mut().for_each(|goal| goal.spent = *spent)
             }
-            Record::Concluded { .. } => ledger
+            Record::Concluded { .. } => saved
                 .turn
                 .iter_mut()
                 .for_each(|turn| turn.owes_closing = false),
 
             Record::Compacted {
                 context,
-                ledger: saved,
+                saved: whole,
                 ..
             } => {
-                ledger.clone_from(saved);
-                self.context.set_brief(&saved.brief);
+                saved.clone_from(whole);
+                self.context.set_prefix(&whole.prefix);
                 self.context.replace(context.iter().cloned());
             }
 
-            Record::Renamed { title } => ledger.title.clone_from(title),
-            Record::Configured { settings } => ledger.settings = settings.clone(),
-            Record::Archived => (ledger.archived, ledger.queue) = (true, Vec::new()),
+            Record::Renamed { title } => saved.title.clone_from(title),
+            Record::Configured { settings } => saved.settings = settings.clone(),
+            Record::Archived => (saved.archived, saved.queue) = (true, Vec::new()),
             Record::Branched { .. } => {
                 // The branch never had these messages, so it may be sent them.
-                let queue = std::mem::take(&mut ledger.queue);
-                ledger
+                let queue = std::mem::take(&mut saved.queue);
+                saved
                     .accepted
                     .retain(|id| queue.iter().all(|pending| pending.message.id != *id));
-                ledger.archived = false;
+                saved.archived = false;
             }
-            Record::Unarchived => ledger.archived = false,
+            Record::Unarchived => saved.archived = false,
             Record::Dropped { notice } => {
-                ledger.turn.iter_mut().for_each(|turn| turn.in_doubt = true);
+                saved.turn.iter_mut().for_each(|turn| turn.in_doubt = true);
                 self.note(format!(
                     include_str!("../prompts/dropped.md"),
                     notice = notice.message
                 ));
             }
-            Record::Stopped => ledger.turn.iter_mut().for_each(|turn| turn.stopped = true),
+            Record::Stopped => saved.turn.iter_mut().for_each(|turn| turn.stopped = true),
             Record::FilesChanged { .. } => {}
         }
     }
@@ -196,23 +196,23 @@ impl State {
         match opening {
             Opening::Prompt { message } => self.take_in(message),
             Opening::Compact { message } => {
-                self.ledger.accept(&message.id);
-                self.ledger.dequeue(&message.id);
+                self.saved.accept(&message.id);
+                self.saved.dequeue(&message.id);
             }
             Opening::Round { round, text, .. } => {
-                if let Some(goal) = &mut self.ledger.goal {
+                if let Some(goal) = &mut self.saved.goal {
                     (goal.rounds, turn.round_of) = (*round, Some(goal.id));
                 }
-                self.ledger.goal_untold = false;
+                self.saved.goal_untold = false;
                 self.note(text.clone());
             }
         }
-        (self.ledger.last_turn_id, self.ledger.turn) = (id, Some(turn));
+        (self.saved.last_turn_id, self.saved.turn) = (id, Some(turn));
     }
 
     fn take_in(&mut self, message: &UserMessage) {
-        self.ledger.accept(&message.id);
-        self.ledger.dequeue(&message.id);
+        self.saved.accept(&message.id);
+        self.saved.dequeue(&message.id);
         self.entitle(&message.text);
         message
             .attachments
@@ -224,8 +224,8 @@ impl State {
     }
 
     fn entitle(&mut self, text: &str) {
-        if self.ledger.title.is_empty() {
-            self.ledger.title = one_line(text, TITLE_BYTES);
+        if self.saved.title.is_empty() {
+            self.saved.title = one_line(text, TITLE_BYTES);
         }
     }
 
@@ -298,7 +298,7 @@ impl State {
             return;
         };
         if *answer == Answer::AllowForChat {
-            self.ledger.grants.push(approval.scope.clone());
+            self.saved.grants.push(approval.scope.clone());
         }
         if matches!(answer, Answer::AllowOnce | Answer::AllowForChat) {
             self.set_stage(id, Stage::Allowed);
@@ -309,7 +309,7 @@ impl State {
         let Some(open) = self.call(id) else { return };
         if result.status == CallStatus::ToolOutcomeUnknown {
             let call = open.call.describe();
-            let unknown = &mut self.ledger.unknown_calls;
+            let unknown = &mut self.saved.unknown_calls;
             unknown.drain(..(unknown.len() + 1).saturating_sub(RESTATED_UNKNOWN_CALLS));
             unknown.push_back(call);
         }
@@ -345,10 +345,10 @@ impl State {
 
     fn change_goal(&mut self, event: GoalEvent, by: Actor, revision: u64, goal: Option<&Goal>) {
         goal.iter().for_each(|goal| self.entitle(&goal.objective));
-        let ledger = &mut self.ledger;
-        ledger.goal_untold |= by != Actor::Model && revision != ledger.goal_revision;
-        (ledger.goal, ledger.goal_revision) = (goal.cloned(), revision);
-        if let Some(turn) = ledger.turn.as_mut().filter(|turn| turn.round_of.is_some()) {
+        let saved = &mut self.saved;
+        saved.goal_untold |= by != Actor::Model && revision != saved.goal_revision;
+        (saved.goal, saved.goal_revision) = (goal.cloned(), revision);
+        if let Some(turn) = saved.turn.as_mut().filter(|turn| turn.round_of.is_some()) {
             turn.owes_closing |= matches!(event, GoalEvent::Completed | GoalEvent::Blocked);
         }
     }

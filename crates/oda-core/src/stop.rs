@@ -9,7 +9,7 @@ impl Chat {
     pub(crate) fn stop(&mut self, only: Option<TurnId>) -> Accepted {
         let open = self
             .state
-            .ledger
+            .saved
             .turn
             .as_ref()
             .map(|turn| turn.id)
@@ -24,7 +24,7 @@ impl Chat {
             return Accepted::Done;
         }
         // Between two rounds, and while a goal waits, it is the goal that the user means.
-        if self.state.ledger.in_round() || (open.is_none() && self.live.going.is_some()) {
+        if self.state.saved.in_round() || (open.is_none() && self.live.going.is_some()) {
             self.pause_goal();
         }
         self.stop_going();

@@ -19,7 +19,7 @@ pub enum Permissions {
 
 /// What looking at a call, without acting on it, found.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Plan {
+pub enum Preflight {
     Run(Option<Intent>),
     Ask(Approval),
     /// The call is over without having started: bad arguments, or an edit that does not match.

@@ -9,18 +9,18 @@ use crate::failing::Failing;
 use crate::retry::Failures;
 use crate::text::is_blank;
 use crate::{
-    CallId, Chat, Code, Completion, Cut, Effect, FileChange, Inquiry, Message, ModelError, Opening,
-    Outcome, Preparation, Record, Refusal, Request, Time, Topic,
+    CallId, Chat, Code, Completion, Cut, Effect, FileChange, Message, ModelError, Opening, Outcome,
+    PreflightRequest, Preparation, Record, Refusal, Request, Time, Topic,
 };
 
 /// What only matters while a turn runs. No turn goes on after a restart, so none of it is saved.
 #[derive(Debug, Default)]
 pub(crate) struct Running {
     pub phase: Phase,
-    pub inquiry: Option<Inquiry>,
+    pub inquiry: Option<PreflightRequest>,
     /// Set by the first Stop or shutdown: how the turn ends once its calls are gone.
     pub halt: Option<Outcome>,
-    pub finale: Option<Finale>,
+    pub finale: Option<RoundEnding>,
     /// It has a prompt or a steer, which gives the model the user's authority over the goal.
     pub has_user: bool,
     pub has_reply: bool,
@@ -57,7 +57,7 @@ pub(crate) enum Phase {
 
 /// Why the step's remaining calls do not run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Finale {
+pub(crate) enum RoundEnding {
     Wait,
     /// The goal has ended in this round, and one more request will ask for the closing message.
     ClosingDue,
@@ -66,7 +66,10 @@ pub(crate) enum Finale {
 
 impl Running {
     pub fn is_closing(&self) -> bool {
-        matches!(self.finale, Some(Finale::ClosingDue | Finale::ClosingAsked))
+        matches!(
+            self.finale,
+            Some(RoundEnding::ClosingDue | RoundEnding::ClosingAsked)
+        )
     }
 }
 
@@ -78,7 +81,7 @@ impl Chat {
             Opening::Compact { message } => (false, message.compact_focus().map(str::to_owned)),
         };
         self.record(Record::TurnStarted {
-            turn: self.state.ledger.last_turn_id + 1,
+            turn: self.state.saved.last_turn_id + 1,
             opening,
         });
         self.live.turn = Some(Running {
@@ -121,7 +124,7 @@ impl Chat {
     pub(crate) fn prepared(&mut self, result: Result<Preparation, Refusal>) {
         let Preparation {
             model,
-            brief,
+            prefix,
             instructions,
             notices,
         } = match result {
@@ -129,16 +132,17 @@ impl Chat {
             Err(refusal) => return self.fail_turn(refusal),
         };
         self.live.notices = notices;
-        if (&model.name, model.window) != (&self.state.ledger.model, self.state.ledger.window) {
+        if (&model.name, model.window) != (&self.state.saved.model, self.state.saved.window) {
             self.record(Record::ModelChosen {
                 name: model.name,
                 window: model.window,
             });
         }
         // While the tools stay the same, so does the system prompt that the chat began with.
-        if brief.tools != self.state.ledger.brief.tools || self.state.ledger.brief.system.is_empty()
+        if prefix.tools != self.state.saved.prefix.tools
+            || self.state.saved.prefix.system.is_empty()
         {
-            self.record(Record::Briefed(brief));
+            self.record(Record::PrefixSet(prefix));
             if self
                 .state
                 .context
@@ -148,7 +152,7 @@ impl Chat {
                 self.record(Record::ReasoningDropped);
             }
         }
-        let told = self.state.ledger.instructions.as_ref();
+        let told = self.state.saved.instructions.as_ref();
         let withdrawn = told.map(|_| include_str!("../prompts/no-instructions.md").to_owned());
         if let Some(text) = instructions.or(withdrawn).filter(|text| Some(text) != told) {
             self.record(Record::Noted {
@@ -168,7 +172,7 @@ impl Chat {
         };
         let closing = turn.is_closing();
         if closing {
-            turn.finale = Some(Finale::ClosingAsked);
+            turn.finale = Some(RoundEnding::ClosingAsked);
             self.take_steers();
             self.ask_for_closing();
         } else {
@@ -180,13 +184,13 @@ impl Chat {
                 return;
             }
         }
-        let revision = self.state.ledger.goal_revision;
+        let revision = self.state.saved.goal_revision;
         self.live
             .turn
             .iter_mut()
             .for_each(|turn| turn.known_revision = revision);
         self.record(Record::StepStarted {
-            step: self.state.ledger.last_step_id + 1,
+            step: self.state.saved.last_step_id + 1,
         });
         self.request(
             Phase::Replying,
@@ -196,13 +200,13 @@ impl Chat {
     }
 
     pub(crate) fn request(&mut self, phase: Phase, messages: Vec<Arc<Message>>, may_call: bool) {
-        let sent_tokens = self.state.context.brief_tokens()
+        let sent_tokens = self.state.context.prefix_tokens()
             + messages.iter().map(|message| message.tokens()).sum::<u64>();
         if let Some(turn) = &mut self.live.turn {
             (turn.phase, turn.meter.sent_tokens) = (phase, sent_tokens);
         }
         let request = Request {
-            brief: self.state.ledger.brief.clone(),
+            prefix: self.state.saved.prefix.clone(),
             messages,
             may_call,
         };
@@ -211,7 +215,7 @@ impl Chat {
     }
 
     fn tell_news(&mut self) {
-        if self.state.ledger.goal_untold {
+        if self.state.saved.goal_untold {
             self.record(Record::Noted {
                 topic: Topic::Goal,
                 text: self.goal_news(),
@@ -258,7 +262,7 @@ impl Chat {
         let usage = usage
             .unwrap_or_else(|| self.estimate(reply.tokens() + tokens_in(reply.reasoning.len())));
         self.supersede_piece(None);
-        let step = self.state.ledger.last_step_id;
+        let step = self.state.saved.last_step_id;
         self.record(Record::Replied {
             step,
             reply,
@@ -281,14 +285,14 @@ impl Chat {
         let Some(turn) = &mut self.live.turn else {
             return;
         };
-        let steer_waits = self.state.ledger.first_steer().is_some();
+        let steer_waits = self.state.saved.first_steer().is_some();
         turn.phase = Phase::Ready;
         match (turn.finale, turn.failing.verdict()) {
-            (Some(Finale::ClosingDue), _) => {}
-            (Some(Finale::Wait), _) if steer_waits => {
+            (Some(RoundEnding::ClosingDue), _) => {}
+            (Some(RoundEnding::Wait), _) if steer_waits => {
                 (turn.finale, self.live.waiting) = (None, None)
             }
-            (Some(Finale::ClosingAsked | Finale::Wait), _) => {
+            (Some(RoundEnding::ClosingAsked | RoundEnding::Wait), _) => {
                 self.end_turn(Outcome::Completed, None)
             }
             (None, Some(verdict)) => self.fail_turn(Refusal::new(Code::TurnNoProgress, verdict)),
@@ -313,11 +317,11 @@ impl Chat {
             .live
             .turn
             .as_ref()
-            .is_some_and(|turn| turn.finale == Some(Finale::Wait))
+            .is_some_and(|turn| turn.finale == Some(RoundEnding::Wait))
         {
             self.judge_round();
         }
-        let Some(turn) = self.state.ledger.turn.clone() else {
+        let Some(turn) = self.state.saved.turn.clone() else {
             return;
         };
         if turn.owes_closing {
@@ -331,7 +335,7 @@ impl Chat {
         });
         if self.live.turn.take().is_some_and(|running| running.acted) && !self.live.shutting_down {
             self.live.surveying = Some(turn.id);
-            self.effects.push(Effect::Survey);
+            self.effects.push(Effect::CollectChanges);
         }
     }
 

@@ -156,13 +156,13 @@ impl Chat {
         held_elsewhere: bool,
         mut notices: Vec<Refusal>,
     ) -> View {
-        let (ledger, live, header) = (&self.state.ledger, &self.live, &self.header);
+        let (saved, live, header) = (&self.state.saved, &self.live, &self.header);
         let status = match &live.turn {
             Some(turn) if turn.halt.is_some() => Status::Stopping,
             Some(_) => Status::Running,
             None if !live.in_flight.is_empty() => Status::Stopping,
-            None if ledger.turn.is_some() || self.has_work() => Status::Running,
-            None if ledger.archived => Status::Archived,
+            None if saved.turn.is_some() || self.has_work() => Status::Running,
+            None if saved.archived => Status::Archived,
             None => Status::Idle,
         };
         notices.extend(live.notices.iter().cloned());
@@ -181,21 +181,21 @@ impl Chat {
             }
         };
         // Whether a goal is going is not saved, but another copy keeps the lock outside a user's turn only if it is.
-        let going_elsewhere = held_elsewhere && (ledger.turn.is_none() || ledger.in_round());
+        let going_elsewhere = held_elsewhere && (saved.turn.is_none() || saved.in_round());
         View {
             id: header.id.clone(),
-            title: ledger.title.clone(),
+            title: saved.title.clone(),
             cwd: header.cwd.clone(),
             created: header.created,
             status,
-            turn: ledger.turn.as_ref().map(|turn| turn.id),
-            last_turn: ledger.last_turn.clone(),
+            turn: saved.turn.as_ref().map(|turn| turn.id),
+            last_turn: saved.last_turn.clone(),
             parent: header.parent.clone(),
             helper_of: header.helper_of.clone(),
-            queue: ledger.queue.iter().map(item).collect(),
-            queue_held: !ledger.queue.is_empty() && !live.queue_runs && !held_elsewhere,
+            queue: saved.queue.iter().map(item).collect(),
+            queue_held: !saved.queue.is_empty() && !live.queue_runs && !held_elsewhere,
             steerable: self.is_steerable(),
-            goal: ledger.goal.as_ref().map(|goal| GoalView {
+            goal: saved.goal.as_ref().map(|goal| GoalView {
                 goal: goal.clone(),
                 going: live.going.is_some() || (going_elsewhere && goal.state == GoalState::Active),
                 counted_until: live.going,
@@ -214,14 +214,14 @@ impl Chat {
                 .turn
                 .as_ref()
                 .is_some_and(|turn| turn.compacting.is_summarising()),
-            plan: ledger.plan.clone(),
+            plan: saved.plan.clone(),
             jobs: live.jobs.clone(),
             settings,
-            own_settings: ledger.settings.clone(),
-            usage: ledger.usage,
+            own_settings: saved.settings.clone(),
+            usage: saved.usage,
             context: ContextUse {
                 tokens: self.state.context.tokens(),
-                window: ledger.window,
+                window: saved.window,
             },
             held_elsewhere,
             notices,

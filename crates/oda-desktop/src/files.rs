@@ -73,7 +73,7 @@ fn attach(window: &ApplicationWindow, view: &WebView, paths: Vec<PathBuf>) {
                 .into_owned();
             let reading = move || match read(&path) {
                 Ok(bytes) => Ok(describe(&name, &bytes)),
-                Err(error) => Err(format!("{}: {error}", oda_host::inert(&name))),
+                Err(error) => Err(format!("{}: {error}", oda_host::strip_controls(&name))),
             };
             match gio::spawn_blocking(reading).await {
                 Ok(Ok(file)) => announce(&view, "drop", &file),

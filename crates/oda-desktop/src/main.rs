@@ -50,7 +50,7 @@ fn main() -> ExitCode {
     let Err(failure) = run(Arguments::parse()) else {
         return ExitCode::SUCCESS;
     };
-    let text = oda_host::inert(&failure.to_string());
+    let text = oda_host::strip_controls(&failure.to_string());
     let _ = writeln!(io::stderr(), "{NAME}: {text}");
     // From a launcher there is no terminal to read that in.
     if gtk::is_initialized() {

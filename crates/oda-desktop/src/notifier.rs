@@ -108,8 +108,12 @@ impl Notifier {
 
 /// Both hold a model's words. A title is always plain text; a body is markup if the service says so.
 fn wording(title: &str, body: &str, markup: bool) -> (String, String) {
-    let plain =
-        |text: &str, most: usize| oda_host::inert(text).chars().take(most).collect::<String>();
+    let plain = |text: &str, most: usize| {
+        oda_host::strip_controls(text)
+            .chars()
+            .take(most)
+            .collect::<String>()
+    };
     let body = plain(body, MAX_BODY_CHARS);
     let body = if markup {
         glib::markup_escape_text(&body).into()

@@ -58,7 +58,7 @@ pub fn open(window: &Window, storage: &Path, url: &str) -> Result<WebView, Failu
     .with_document_title_changed_handler({
         let frame = frame.clone();
         move |title| {
-            let title = oda_host::inert(&title);
+            let title = oda_host::strip_controls(&title);
             frame.set_title(if title.is_empty() { "Oda" } else { &title });
         }
     })

@@ -18,19 +18,19 @@ use tokio_util::sync::CancellationToken;
 use crate::clock::{new_id, now};
 use crate::feed::Feed;
 use crate::worker::Post;
-use crate::{ChatHandle, Host, Store, codec, intake};
+use crate::{ChatHandle, Host, Store, codec, draft};
 
 const MAX_REPORT_BYTES: usize = 40_000;
 const MAX_EVIDENCE_BYTES: usize = 6000;
 
 /// What a helper has of its parent's.
-pub(crate) struct Lender {
+pub(crate) struct ParentContext {
     pub toolbox: Arc<Toolbox>,
     parent: watch::Sender<Feed>,
     settings: Settings,
 }
 
-impl Lender {
+impl ParentContext {
     pub fn new(toolbox: Arc<Toolbox>, parent: watch::Sender<Feed>, settings: Settings) -> Self {
         Self {
             toolbox,
@@ -76,7 +76,7 @@ impl Assignment {
         host: &Host,
         parent: &Chat,
         allowance: Budget,
-        lender: Lender,
+        parent_context: ParentContext,
     ) -> Result<(ChatHandle, String), Refusal> {
         let Header {
             id: parent_id, cwd, ..
@@ -90,11 +90,11 @@ impl Assignment {
         };
         let rules = Rules {
             helper: Some(allowance),
-            grants: parent.state().ledger.grants.clone(),
+            grants: parent.state().saved.grants.clone(),
             ..parent.rules.clone()
         };
         Ok((
-            host.adopt(host.unborn(header, rules), Some(lender))?,
+            host.adopt(host.unsaved(header, rules), Some(parent_context))?,
             self.task,
         ))
     }
@@ -114,17 +114,17 @@ pub(crate) async fn supervise(
     let ended = watch_over(&helper, task, call, &post, &cancel).await;
     helper.close().await;
     let (store, id) = (helper.host().store().clone(), helper.id().clone());
-    let deeds = || crate::blocking(move || Ok(deeds(&store, &id)));
+    let activity_summary = || crate::blocking(move || Ok(activity_summary(&store, &id)));
     match ended {
         Ok(Some(report)) => ToolResult::ok(head_and_tail(&report, MAX_REPORT_BYTES)),
         Ok(None) => ToolResult {
-            evidence: deeds().await.ok().flatten(),
+            evidence: activity_summary().await.ok().flatten(),
             ..ToolResult::aborted()
         },
         Err(refusal) => ToolResult::error(format!(
             "the helper failed: {}\n{}",
             refusal.message,
-            deeds().await.ok().flatten().unwrap_or_default()
+            activity_summary().await.ok().flatten().unwrap_or_default()
         )),
     }
 }
@@ -141,7 +141,7 @@ async fn watch_over(
     let message = UserMessage {
         id: new_id(),
         text: task,
-        sent: intake::stamp(None),
+        sent: draft::stamp(None),
         time_zone: None,
         attachments: Vec::new(),
     };
@@ -195,7 +195,7 @@ async fn watch_over(
 }
 
 /// What a helper's log shows that it did.
-pub(crate) fn deeds(store: &Store, helper: &ChatId) -> Option<String> {
+pub(crate) fn activity_summary(store: &Store, helper: &ChatId) -> Option<String> {
     let (mut transcript, mut text) = (oda_core::Transcript::default(), String::new());
     codec::read(helper, &store.open(helper).ok()?.reader(), 1, |line| {
         line.event()

@@ -17,11 +17,11 @@ use crate::clock::{new_id, now};
 use crate::config::Environment;
 use crate::feed::Feed;
 use crate::handle::Link;
-use crate::helper::Lender;
+use crate::helper::ParentContext;
 use crate::index::Index;
 use crate::owner::Owner;
 use crate::worker::{Post, Worker};
-use crate::{ChatHandle, Keeper, Paths, Salvaged, Store, blocking};
+use crate::{ChatHandle, DurableChat, Paths, Salvaged, Store, blocking};
 
 /// Each has a thread, so a runaway client must not open them without end.
 const MAX_OPEN_CHATS: usize = 4096;
@@ -134,7 +134,7 @@ impl Host {
             parent: None,
             helper_of: None,
         };
-        self.adopt(self.unborn(header, self.rules()), None)
+        self.adopt(self.unsaved(header, self.rules()), None)
     }
 
     /// The chat `id`, or if there is none, a new one in `cwd` under that id.
@@ -182,7 +182,8 @@ impl Host {
         }
         let observed = locked(&self.0.chats).observed.get(id).copied();
         let (host, id) = (self.clone(), id.clone());
-        blocking(move || host.adopt(host.store().keeper(&id, host.rules(), observed)?, None)).await
+        blocking(move || host.adopt(host.store().open_chat(&id, host.rules(), observed)?, None))
+            .await
     }
 
     fn open_handle(&self, id: &ChatId) -> Option<ChatHandle> {
@@ -357,8 +358,8 @@ impl Host {
         }
     }
 
-    pub(crate) fn unborn(&self, header: Header, rules: Rules) -> Keeper {
-        Keeper::unborn(
+    pub(crate) fn unsaved(&self, header: Header, rules: Rules) -> DurableChat {
+        DurableChat::unsaved(
             self.store().place(&header.id),
             self.environment().config.encoding(),
             header,
@@ -369,10 +370,10 @@ impl Host {
     /// Gives the chat an owner, unless it has got one meanwhile.
     pub(crate) fn adopt(
         &self,
-        keeper: Keeper,
-        lender: Option<Lender>,
+        durable: DurableChat,
+        parent_context: Option<ParentContext>,
     ) -> Result<ChatHandle, Refusal> {
-        let (header, mut chats) = (keeper.chat().header().clone(), locked(&self.0.chats));
+        let (header, mut chats) = (durable.chat().header().clone(), locked(&self.0.chats));
         if let Some(link) = chats.open.get(&header.id) {
             return Ok(ChatHandle {
                 host: self.clone(),
@@ -400,11 +401,11 @@ impl Host {
             Post(mailbox.clone()),
             feed.clone(),
             tools.clone(),
-            lender,
+            parent_context,
         );
         let mut owner = Owner {
             host: self.clone(),
-            keeper,
+            durable,
             worker,
             feed: feed.clone(),
             listed: None,
@@ -429,8 +430,8 @@ impl Host {
     }
 
     /// Lets an idle owner go if nobody has a handle to it, and says whether it did.
-    pub(crate) fn retire(&self, keeper: &Keeper) -> bool {
-        let (id, mut chats) = (&keeper.chat().header().id, locked(&self.0.chats));
+    pub(crate) fn retire(&self, durable: &DurableChat) -> bool {
+        let (id, mut chats) = (&durable.chat().header().id, locked(&self.0.chats));
         let unused = chats
             .open
             .get(id)
@@ -439,7 +440,7 @@ impl Host {
             chats.open.remove(id);
             chats
                 .observed
-                .extend(keeper.observed().map(|observed| (id.clone(), observed)));
+                .extend(durable.observed().map(|observed| (id.clone(), observed)));
         }
         unused
     }

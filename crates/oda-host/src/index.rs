@@ -249,11 +249,11 @@ fn catch_up(database: &mut Connection, store: &Store, logs: &Logs) -> rusqlite::
 
 /// None for a helper. Also says whether the summary holds for as long as the file stays the same.
 fn summarise(store: &Store, id: &ChatId, modified: Time) -> (Option<Summary>, bool) {
-    let opened = store.keeper(id, Rules::default(), None);
-    match opened.and_then(|keeper| {
+    let opened = store.open_chat(id, Rules::default(), None);
+    match opened.and_then(|durable| {
         Ok((
-            keeper.view(Settings::default())?,
-            keeper.chat().state().time,
+            durable.view(Settings::default())?,
+            durable.chat().state().time,
         ))
     }) {
         Ok((view, time)) => (

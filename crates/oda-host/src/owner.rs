@@ -12,7 +12,7 @@ use tokio::sync::{oneshot, watch};
 use crate::clock::now;
 use crate::feed::Feed;
 use crate::worker::Worker;
-use crate::{Host, Keeper, ListEvent};
+use crate::{DurableChat, Host, ListEvent};
 
 /// How often a chat that someone is watching looks for another copy's writes, and how often while one is writing.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -39,7 +39,7 @@ pub(crate) enum Mail {
 
 pub(crate) struct Owner {
     pub host: Host,
-    pub keeper: Keeper,
+    pub durable: DurableChat,
     pub worker: Worker,
     pub feed: watch::Sender<Feed>,
     pub listed: Option<Summary>,
@@ -48,10 +48,10 @@ pub(crate) struct Owner {
 
 impl Owner {
     pub fn run(mut self, mailbox: &Receiver<Mail>) {
-        while self.closers.is_empty() || self.keeper.chat().is_busy() {
+        while self.closers.is_empty() || self.durable.chat().is_busy() {
             match mailbox.recv_timeout(self.patience()) {
                 Ok(mail) => self.take(mail),
-                Err(RecvTimeoutError::Timeout) if self.keeper.is_writing() => {
+                Err(RecvTimeoutError::Timeout) if self.durable.is_writing() => {
                     self.take(Mail::Input(Input::Tick))
                 }
                 Err(RecvTimeoutError::Timeout) if self.feed.receiver_count() > 0 => {
@@ -60,7 +60,8 @@ impl Owner {
                     }
                 }
                 Err(_)
-                    if !self.keeper.chat().has_running_jobs() && self.host.retire(&self.keeper) =>
+                    if !self.durable.chat().has_running_jobs()
+                        && self.host.retire(&self.durable) =>
                 {
                     break;
                 }
@@ -71,8 +72,8 @@ impl Owner {
                 .try_iter()
                 .take(MAIL_BATCH)
                 .for_each(|mail| self.take(mail));
-            for effect in self.keeper.effects() {
-                self.worker.start(self.keeper.chat(), effect);
+            for effect in self.durable.effects() {
+                self.worker.start(self.durable.chat(), effect);
             }
             self.publish(false);
         }
@@ -82,14 +83,14 @@ impl Owner {
     }
 
     fn patience(&self) -> Duration {
-        match self.keeper.chat().deadline() {
+        match self.durable.chat().deadline() {
             Some(deadline) => {
                 Duration::from_millis(deadline.saturating_sub(now())).min(LONGEST_WAIT)
             }
-            None if self.keeper.is_writing() => Duration::MAX,
+            None if self.durable.is_writing() => Duration::MAX,
             None if self.feed.receiver_count() == 0 && self.worker.has_tools() => LINGER_WITH_TOOLS,
             None if self.feed.receiver_count() == 0 => LINGER,
-            None if self.keeper.held_elsewhere() => FOLLOW_EVERY,
+            None if self.durable.held_elsewhere() => FOLLOW_EVERY,
             None => LOOK_EVERY,
         }
     }
@@ -97,11 +98,11 @@ impl Owner {
     fn take(&mut self, mail: Mail) {
         match mail {
             Mail::Command(command, reply) => {
-                let answer = self.keeper.command(now(), *command, &mut self.worker);
+                let answer = self.durable.command(now(), *command, &mut self.worker);
                 self.publish(true);
                 let _ = reply.send(answer);
             }
-            Mail::Input(input) => self.keeper.input(now(), input, &mut self.worker),
+            Mail::Input(input) => self.durable.input(now(), input, &mut self.worker),
             Mail::Refresh(reply) => {
                 self.refresh();
                 self.publish(true);
@@ -109,26 +110,26 @@ impl Owner {
             }
             Mail::Close(closer) => {
                 self.closers.push(closer);
-                self.keeper.input(now(), Input::Shutdown, &mut self.worker);
+                self.durable.input(now(), Input::Shutdown, &mut self.worker);
             }
         }
     }
 
     /// Says whether there may be something new to show. A failure shows in the view.
     fn refresh(&mut self) -> bool {
-        self.keeper.refresh(&self.worker).is_err() || self.keeper.has_news()
+        self.durable.refresh(&self.worker).is_err() || self.durable.has_news()
     }
 
     /// Unless `always`, the view is built again only if something other than streamed text may have changed it.
     pub fn publish(&mut self, always: bool) {
-        let (records_changed, news) = (self.keeper.has_news(), self.keeper.news());
-        let chat = self.keeper.chat();
+        let (records_changed, news) = (self.durable.has_news(), self.durable.news());
+        let chat = self.durable.chat();
         let view = (always || records_changed || chat.piece().is_none())
-            .then(|| self.keeper.view(self.worker.settings(chat)).map(Arc::new));
+            .then(|| self.durable.view(self.worker.settings(chat)).map(Arc::new));
         if let Some(Ok(view)) = &view {
             let summary = view.summary(0);
             if view.helper_of.is_none()
-                && self.keeper.reader().is_some()
+                && self.durable.reader().is_some()
                 && self.listed.as_ref() != Some(&summary)
             {
                 let updated = chat.state().time.max(view.created);
@@ -150,7 +151,7 @@ impl Owner {
                 feed.remember(news.written);
             }
             if records_changed || view.is_some() {
-                (feed.reader, feed.unsaved) = (self.keeper.reader(), chat.unsaved().to_vec());
+                (feed.reader, feed.unsaved) = (self.durable.reader(), chat.unsaved().to_vec());
             }
             (feed.head, feed.piece) =
                 ((chat.state().seq, chat.state().time), chat.piece().cloned());

@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use oda_core::{
-    Chat, ChatId, Code, Header, Inquiry, Intent, Line, Parent, Plan, Record, Refusal, Rules,
-    Salvage, Seq, Settings, State, Time, ToolResult,
+    Chat, ChatId, Code, Header, Intent, Line, Parent, Preflight, PreflightRequest, Record, Refusal,
+    Rules, Salvage, Seq, Settings, State, Time, ToolResult,
 };
 use oda_log::{Blobs, Disk, Encoding, Error, Log, NewLog, Observed, Place, Stat};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::{KINDS, Keeper, World, codec, helper};
+use crate::{DurableChat, KINDS, World, codec, helper};
 
 #[derive(Clone)]
 pub struct Store {
@@ -37,13 +37,13 @@ pub struct Verified {
 
 /// The store only opens chats, and opening plans no call.
 impl World for Store {
-    fn plan(&mut self, _: &Chat, _: &Inquiry) -> Plan {
-        Plan::Done(ToolResult::error("this chat was opened only to be read"))
+    fn plan(&mut self, _: &Chat, _: &PreflightRequest) -> Preflight {
+        Preflight::Done(ToolResult::error("this chat was opened only to be read"))
     }
 
     fn evidence(&self, intent: &Intent) -> Option<String> {
         match intent {
-            Intent::Helper { chat } => helper::deeds(self, chat),
+            Intent::Helper { chat } => helper::activity_summary(self, chat),
             _ => oda_tools::evidence(intent),
         }
     }
@@ -79,13 +79,13 @@ impl Store {
         Log::open(self.place(id), None).map_err(|error| codec::refusal(id, error))
     }
 
-    pub(crate) fn keeper(
+    pub(crate) fn open_chat(
         &self,
         id: &ChatId,
         rules: Rules,
         observed: Option<Observed>,
-    ) -> Result<Keeper, Refusal> {
-        Keeper::open(id, self.place(id), rules, observed, self)
+    ) -> Result<DurableChat, Refusal> {
+        DurableChat::open(id, self.place(id), rules, observed, self)
     }
 
     /// Every folder that has a log, and that log's state on disk unless it cannot be read.
@@ -143,14 +143,14 @@ impl Store {
             codec::line(id, record)
                 .iter()
                 .for_each(|line| state.apply(line));
-            if state.ledger.title.is_empty() {
+            if state.saved.title.is_empty() {
                 ControlFlow::Continue(())
             } else {
                 ControlFlow::Break(())
             }
         });
         (
-            state.ledger.title,
+            state.saved.title,
             self.header(id).map(|header| header.cwd).unwrap_or_default(),
         )
     }
@@ -179,15 +179,15 @@ impl Store {
 
     /// Checks every byte and reads every record.
     pub fn verify(&self, id: &ChatId) -> Result<Verified, Refusal> {
-        let keeper = self.keeper(id, Rules::default(), None)?;
+        let durable = self.open_chat(id, Rules::default(), None)?;
         let mut records = 0;
-        for reader in keeper.reader().iter() {
+        for reader in durable.reader().iter() {
             records = reader.last_seq();
             codec::read(id, reader, 1, |_| ControlFlow::Continue(()))?;
         }
         Ok(Verified {
             records,
-            notices: keeper.view(Settings::default())?.notices,
+            notices: durable.view(Settings::default())?.notices,
         })
     }
 
@@ -200,8 +200,8 @@ impl Store {
         now: Time,
         encoding: Encoding,
     ) -> Result<ChatId, Refusal> {
-        let keeper = self.keeper(parent, Rules::default(), None)?;
-        let (Some(reader), shown) = (keeper.reader(), keeper.chat().state().seq) else {
+        let durable = self.open_chat(parent, Rules::default(), None)?;
+        let (Some(reader), shown) = (durable.reader(), durable.chat().state().seq) else {
             return Err(Refusal::not_found(parent));
         };
         if seq.is_some_and(|seq| seq > shown) {
@@ -211,7 +211,7 @@ impl Store {
         }
         // Repairs that are shown but not saved are the parent's. The branch makes its own.
         let seq = seq.unwrap_or(shown).min(reader.last_seq());
-        let dropped = keeper
+        let dropped = durable
             .view(Settings::default())?
             .notices
             .into_iter()
@@ -223,13 +223,13 @@ impl Store {
         let header = Header {
             id,
             created: now,
-            cwd: keeper.chat().header().cwd.clone(),
+            cwd: durable.chat().header().cwd.clone(),
             parent: Some(cut.clone()),
             helper_of: None,
         };
 
         let mut copy = self.begin_copy(
-            keeper.chat().header().helper_of.as_ref().unwrap_or(parent),
+            durable.chat().header().helper_of.as_ref().unwrap_or(parent),
             &header,
             encoding,
         )?;

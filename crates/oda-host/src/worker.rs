@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, mpsc};
 
 use oda_core::{
-    Brief, Budget, CallId, Chat, Code, Effect, Effort, HELPER_TOOL, HISTORY_TOOL, Header, Input,
-    Inquiry, Intent, ModelError, ModelErrorKind, Plan, Preparation, Refusal, Request, Settings,
-    Ticket, ToolResult,
+    Budget, CallId, Chat, Code, Effect, Effort, HELPER_TOOL, HISTORY_TOOL, Header, Input, Intent,
+    ModelError, ModelErrorKind, Preflight, PreflightRequest, Preparation, Refusal, Request,
+    RequestPrefix, Settings, Ticket, ToolResult,
 };
 use oda_model::{Conversation, Model};
 use oda_tools::{Access, Action, McpConfig, Toolbox};
@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::feed::Feed;
 use crate::handle::Tools;
-use crate::helper::{self, Assignment, Lender};
+use crate::helper::{self, Assignment, ParentContext};
 use crate::owner::Mail;
 use crate::{Host, World, history};
 
@@ -47,7 +47,7 @@ pub(crate) struct Worker {
     post: Post,
     feed: watch::Sender<Feed>,
     /// In a helper: what it has of its parent's.
-    lender: Option<Lender>,
+    parent_context: Option<ParentContext>,
     tools: watch::Sender<Tools>,
     /// The MCP servers that the toolbox was made with.
     made_with: BTreeMap<String, McpConfig>,
@@ -61,26 +61,26 @@ impl World for Worker {
     fn plan(
         &mut self,
         chat: &Chat,
-        Inquiry {
+        PreflightRequest {
             call,
             name,
             arguments,
             approved,
-        }: &Inquiry,
-    ) -> Plan {
+        }: &PreflightRequest,
+    ) -> Preflight {
         let (plan, planned) = match name.as_str() {
             HELPER_TOOL => match Assignment::new(arguments) {
                 Ok(task) => (
-                    Plan::Run(Some(Intent::Helper {
+                    Preflight::Run(Some(Intent::Helper {
                         chat: task.id.clone(),
                     })),
                     Some(Planned::Helper(task)),
                 ),
-                Err(result) => (Plan::Done(result), None),
+                Err(result) => (Preflight::Done(result), None),
             },
             HISTORY_TOOL => match history::query(arguments) {
-                Ok(query) => (Plan::Run(None), Some(Planned::History(query))),
-                Err(result) => (Plan::Done(result), None),
+                Ok(query) => (Preflight::Run(None), Some(Planned::History(query))),
+                Err(result) => (Preflight::Done(result), None),
             },
             _ => {
                 let permissions = self.settings(chat).permissions.unwrap_or_default();
@@ -108,14 +108,14 @@ impl Worker {
         post: Post,
         feed: watch::Sender<Feed>,
         tools: watch::Sender<Tools>,
-        lender: Option<Lender>,
+        parent_context: Option<ParentContext>,
     ) -> Self {
         let (made_with, planned, running) = Default::default();
         Self {
             host,
             post,
             feed,
-            lender,
+            parent_context,
             tools,
             made_with,
             talk: None,
@@ -127,9 +127,9 @@ impl Worker {
 
     /// The choices in force.
     pub fn settings(&self, chat: &Chat) -> Settings {
-        match &self.lender {
-            Some(lender) => lender.settings(),
-            None => self.host.settings(&chat.state().ledger.settings),
+        match &self.parent_context {
+            Some(parent_context) => parent_context.settings(),
+            None => self.host.settings(&chat.state().saved.settings),
         }
     }
 
@@ -149,13 +149,13 @@ impl Worker {
                 .iter()
                 .for_each(CancellationToken::cancel),
             // A helper's changes are found with its parent's.
-            Effect::Survey if self.lender.is_some() => {
-                self.post.send(Input::Surveyed { files: Vec::new() })
-            }
-            Effect::Survey => {
+            Effect::CollectChanges if self.parent_context.is_some() => self
+                .post
+                .send(Input::ChangesCollected { files: Vec::new() }),
+            Effect::CollectChanges => {
                 let toolbox = self.toolbox(chat.header());
                 self.answer(async move { toolbox.changes().await }, |files| {
-                    Input::Surveyed {
+                    Input::ChangesCollected {
                         files: files.unwrap_or_default(),
                     }
                 });
@@ -186,8 +186,8 @@ impl Worker {
     }
 
     fn toolbox(&mut self, header: &Header) -> Arc<Toolbox> {
-        if let Some(lender) = &self.lender {
-            return lender.toolbox.clone();
+        if let Some(parent_context) = &self.parent_context {
+            return parent_context.toolbox.clone();
         }
         if let Some(toolbox) = &self.tools.borrow().toolbox {
             return toolbox.clone();
@@ -268,14 +268,14 @@ impl Worker {
             let tools = toolbox
                 .prepare(settings.permissions.unwrap_or_default())
                 .await;
-            let brief = Arc::new(Brief::new(
+            let prefix = Arc::new(RequestPrefix::new(
                 &header.cwd,
                 tools.tools,
                 header.helper_of.is_some(),
             ));
             Ok(Preparation {
                 model: model.info(),
-                brief,
+                prefix,
                 instructions: tools.instructions,
                 notices: tools.notices,
             })
@@ -346,8 +346,9 @@ impl Worker {
                 );
             }
             Some(Planned::Helper(assignment)) => {
-                let lender = Lender::new(toolbox, self.feed.clone(), self.settings(chat));
-                let helper = assignment.start(&self.host, chat, allowance, lender);
+                let parent_context =
+                    ParentContext::new(toolbox, self.feed.clone(), self.settings(chat));
+                let helper = assignment.start(&self.host, chat, allowance, parent_context);
                 self.answer(helper::supervise(helper, call, post, cancel), ended);
             }
             Some(Planned::History(query)) => {

@@ -118,7 +118,7 @@ impl Conversation {
         if let Some(member) = dialect.chat_member {
             options[member] = self.chat.as_str().into();
         }
-        if !request.may_call && !request.brief.tools.is_empty() {
+        if !request.may_call && !request.prefix.tools.is_empty() {
             options["tool_choice"] = "none".into();
         }
         wire::codec(dialect.protocol).adjust(&mut options, model, wish, request);

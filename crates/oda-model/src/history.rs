@@ -8,7 +8,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use oda_core::text::is_blank;
-use oda_core::{Brief, Hash, Image, Message, Part, Reply, Request, StepId};
+use oda_core::{Hash, Image, Message, Part, Reply, Request, RequestPrefix, StepId};
 use serde_json::{Map, Value};
 
 use crate::Model;
@@ -30,7 +30,7 @@ struct Basis {
 
 #[derive(Default)]
 pub(crate) struct History {
-    basis: Option<(Basis, Arc<Brief>)>,
+    basis: Option<(Basis, Arc<RequestPrefix>)>,
     messages: Vec<Arc<Message>>,
     /// The request from its first byte to the end of its last message.
     pieces: Vec<Bytes>,
@@ -69,11 +69,11 @@ impl History {
                 HashSet::new()
             };
             *self = Self {
-                basis: Some((basis, Arc::clone(&request.brief))),
+                basis: Some((basis, Arc::clone(&request.prefix))),
                 refused,
                 ..Self::default()
             };
-            let (members, first) = codec.opening(model, &request.brief);
+            let (members, first) = codec.opening(model, &request.prefix);
             bytes.extend(
                 format!(
                     "{{{},\"{}\":[",
@@ -130,7 +130,7 @@ impl History {
             && self
                 .basis
                 .as_ref()
-                .is_some_and(|(_, brief)| same(brief, &request.brief))
+                .is_some_and(|(_, prefix)| same(prefix, &request.prefix))
             && start.iter().zip(&self.messages).all(|(a, b)| same(a, b))
     }
 

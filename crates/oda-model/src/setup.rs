@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use oda_core::{Brief, Code, Message, Part, Refusal, Request, ToolSpec};
+use oda_core::{Code, Message, Part, Refusal, Request, RequestPrefix, ToolSpec};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use utoipa::ToSchema;
@@ -214,7 +214,7 @@ impl Providers {
         };
         let text = include_str!("../prompts/try_out.txt").to_owned();
         let request = Request {
-            brief: Arc::new(Brief {
+            prefix: Arc::new(RequestPrefix {
                 system: String::new(),
                 tools: vec![tool],
             }),

@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::fault::Fault;
 use crate::surrogates;
-use crate::wire::{Decoded, Decoder, Flow, Live};
+use crate::wire::{Decoded, Decoder, Flow, ReplySoFar};
 
 const MAX_EVENT_BYTES: NonZeroUsize = NonZeroUsize::new(16 << 20).expect("it is not zero");
 const MAX_STREAM_BYTES: usize = 256 << 20;
@@ -25,7 +25,7 @@ const GRACE: Duration = Duration::from_secs(3);
 pub(crate) struct Reader<'a> {
     events: SseDecoder,
     decoder: Box<dyn Decoder>,
-    live: Live<'a>,
+    live: ReplySoFar<'a>,
     bytes: usize,
     half_character: Option<u16>,
     /// What came before any event, in case the answer is not a stream at all.
@@ -41,7 +41,7 @@ impl<'a> Reader<'a> {
         Self {
             events,
             decoder,
-            live: Live::new(on_delta),
+            live: ReplySoFar::new(on_delta),
             bytes: 0,
             half_character: None,
             start: Some(Vec::new()),

@@ -1,6 +1,6 @@
 //! Oda's HTTP API and its page. It forwards to the host and holds no rule of its own, apart from who may ask.
 
-mod beacon;
+mod discovery;
 mod error;
 mod extract;
 mod guard;
@@ -20,7 +20,7 @@ use oda_host::Host;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-pub use beacon::running_port;
+pub use discovery::running_port;
 pub use routes::openapi;
 
 /// The same port each time keeps the page's address, and with it the browser's drafts and settings.
@@ -42,7 +42,7 @@ pub struct Server {
     app: Arc<App>,
     listener: TcpListener,
     port: u16,
-    beacon: Option<beacon::Beacon>,
+    port_file: Option<discovery::PortFile>,
 }
 
 impl Server {
@@ -72,7 +72,7 @@ impl Server {
             app,
             listener,
             port: address.port(),
-            beacon: None,
+            port_file: None,
         })
     }
 
@@ -93,7 +93,7 @@ impl Server {
 
     /// Lets `oda chat` find and join this server for as long as it runs.
     pub fn invite(&mut self) {
-        self.beacon = beacon::Beacon::light(self.app.host.paths(), self.port).ok();
+        self.port_file = discovery::PortFile::create(self.app.host.paths(), self.port).ok();
     }
 
     /// Serves until `end`, and then shuts the host down.
@@ -101,7 +101,7 @@ impl Server {
         let Self {
             app,
             listener,
-            beacon,
+            port_file,
             ..
         } = self;
         let router = routes::router()
@@ -120,7 +120,7 @@ impl Server {
                 .into_future(),
         );
         end.await;
-        drop(beacon);
+        drop(port_file);
         app.host.shut_down().await;
         app.ending.cancel();
         let _ = tokio::time::timeout(PARTING, serving).await;

@@ -24,9 +24,9 @@ pub struct Computer {
 }
 
 /// A process that ends with the test.
-pub struct Running(pub Child);
+pub struct RunningOda(pub Child);
 
-impl Deref for Running {
+impl Deref for RunningOda {
     type Target = Child;
 
     fn deref(&self) -> &Child {
@@ -34,13 +34,13 @@ impl Deref for Running {
     }
 }
 
-impl DerefMut for Running {
+impl DerefMut for RunningOda {
     fn deref_mut(&mut self) -> &mut Child {
         &mut self.0
     }
 }
 
-impl Running {
+impl RunningOda {
     /// Sends a signal, such as `TERM`.
     pub fn signal(&self, name: &str) {
         let sent = Command::new("sh")
@@ -55,7 +55,7 @@ impl Running {
     }
 }
 
-impl Drop for Running {
+impl Drop for RunningOda {
     fn drop(&mut self) {
         let _ = self.kill().and_then(|()| self.wait());
     }
@@ -113,8 +113,8 @@ impl Computer {
         command
     }
 
-    pub fn start(&self, arguments: &[&str]) -> Running {
-        Running(
+    pub fn start(&self, arguments: &[&str]) -> RunningOda {
+        RunningOda(
             self.command(arguments)
                 .stdout(Stdio::null())
                 .stderr(Stdio::null())
@@ -164,7 +164,7 @@ impl Computer {
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
             .spawn();
-        let mut process = Running(spawned.expect("oda starts"));
+        let mut process = RunningOda(spawned.expect("oda starts"));
         let line = BufReader::new(process.stdout.take().expect("a pipe"))
             .lines()
             .next()
@@ -186,7 +186,7 @@ impl Computer {
 }
 
 pub struct WebServer {
-    pub process: Running,
+    pub process: RunningOda,
     /// `http://127.0.0.1:PORT`.
     pub origin: String,
     pub token: String,

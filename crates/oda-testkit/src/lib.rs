@@ -7,7 +7,7 @@ pub mod simulation;
 
 use std::time::{Duration, Instant};
 
-pub use computer::{Computer, Events, HANG, Running, WebServer};
+pub use computer::{Computer, Events, HANG, RunningOda, WebServer};
 pub use disk::{FakeDisk, Fault};
 pub use model::{Answer, Gate, ScriptedModel, Seen};
 

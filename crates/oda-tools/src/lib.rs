@@ -11,8 +11,8 @@
 mod changes;
 mod files;
 mod instructions;
-mod intake;
 mod mcp;
+mod media;
 mod options;
 mod os;
 mod policy;
@@ -25,7 +25,7 @@ mod workspace;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use files::evidence;
-pub use intake::{Intake, intake};
+pub use media::{Media, classify_media};
 pub use options::{McpConfig, Options, SandboxConfig};
 pub use search::find_paths;
 pub use toolbox::{Access, Action, Prepared, Toolbox};
@@ -34,7 +34,7 @@ pub use workspace::sandbox_status;
 /// Call this first in `main`, before any thread starts. Oda executes its own program again to watch over commands,
 /// and in that process this never returns.
 pub fn init() {
-    os::take_over_if_keeper();
+    os::take_over_if_supervisor();
 }
 
 /// No lock in this crate guards a change of several steps, so a panic elsewhere leaves the value usable.

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use oda_core::text::{head_and_tail, one_line};
 use oda_core::{
-    Approval, Code, FileChange, Hash, Permissions, Plan, Refusal, ToolResult, ToolSpec,
+    Approval, Code, FileChange, Hash, Permissions, Preflight, Refusal, ToolResult, ToolSpec,
     parse_arguments,
 };
 use tokio_util::sync::CancellationToken;
@@ -142,7 +142,12 @@ impl Toolbox {
     }
 
     /// Looks at a call without acting on it. It may block for some milliseconds, as when it starts the sandbox.
-    pub fn plan(&self, name: &str, arguments: &str, access: &Access) -> (Plan, Option<Action>) {
+    pub fn plan(
+        &self,
+        name: &str,
+        arguments: &str,
+        access: &Access,
+    ) -> (Preflight, Option<Action>) {
         match self.plan_as_asked(name, arguments, access) {
             Ok(work) => {
                 let intent = if let Work::Write(write) = &work {
@@ -151,7 +156,7 @@ impl Toolbox {
                     None
                 };
                 (
-                    Plan::Run(intent),
+                    Preflight::Run(intent),
                     Some(Action {
                         work,
                         permissions: access.permissions,
@@ -161,9 +166,9 @@ impl Toolbox {
             Err(Halt::Ask(approval)) => {
                 *lock(&self.asked) =
                     Some((name.to_owned(), arguments.to_owned(), approval.clone()));
-                (Plan::Ask(approval), None)
+                (Preflight::Ask(approval), None)
             }
-            Err(Halt::Done(result)) => (Plan::Done(self.scrubbed(result)), None),
+            Err(Halt::Done(result)) => (Preflight::Done(self.scrubbed(result)), None),
         }
     }
 

@@ -2,12 +2,12 @@
 
 use std::io::{self, Write};
 
-use oda_host::{Host, inert};
+use oda_host::{Host, strip_controls};
 use serde::Serialize;
 
 /// A line on standard output.
 pub fn say(line: impl AsRef<str>) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", inert(line.as_ref()))
+    writeln!(io::stdout(), "{}", strip_controls(line.as_ref()))
 }
 
 pub fn say_json(value: &impl Serialize) -> io::Result<()> {
@@ -16,7 +16,7 @@ pub fn say_json(value: &impl Serialize) -> io::Result<()> {
 
 /// A line on standard error, whose loss is no reason to stop.
 pub fn note(line: impl AsRef<str>) {
-    let _ = io::stderr().write_all((inert(line.as_ref()) + "\n").as_bytes());
+    let _ = io::stderr().write_all((strip_controls(line.as_ref()) + "\n").as_bytes());
 }
 
 /// Prints what a local model's download or start is doing.
@@ -31,7 +31,7 @@ pub fn show_start(host: &Host) {
 
 /// Asks on standard error and reads one line. None at the end of the input.
 pub fn ask(question: &str) -> io::Result<Option<String>> {
-    write!(io::stderr(), "{} ", inert(question))?;
+    write!(io::stderr(), "{} ", strip_controls(question))?;
     Ok(io::stdin()
         .lines()
         .next()

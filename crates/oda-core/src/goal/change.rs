@@ -110,7 +110,7 @@ impl Chat {
         if command == GoalCommand::Show
             || message
                 .as_ref()
-                .is_some_and(|id| self.state.ledger.has_accepted(id))
+                .is_some_and(|id| self.state.saved.has_accepted(id))
         {
             return Ok(self.show_goal());
         }
@@ -135,8 +135,8 @@ impl Chat {
 
     pub(crate) fn check_revision(&self, known: Option<u64>) -> Result<(), Refusal> {
         match known {
-            Some(known) if known != self.state.ledger.goal_revision => {
-                Err(Refusal::stale(self.state.ledger.goal.as_ref()))
+            Some(known) if known != self.state.saved.goal_revision => {
+                Err(Refusal::stale(self.state.saved.goal.as_ref()))
             }
             _ => Ok(()),
         }
@@ -146,7 +146,7 @@ impl Chat {
     pub(crate) fn goal(&self) -> Result<Goal, Refusal> {
         let goal = self
             .state
-            .ledger
+            .saved
             .goal
             .as_ref()
             .ok_or_else(Refusal::no_goal)?;
@@ -234,7 +234,7 @@ impl Chat {
         }
         if let Some(goal) = self
             .state
-            .ledger
+            .saved
             .goal
             .as_ref()
             .filter(|goal| goal.state != GoalState::Complete)
@@ -246,7 +246,7 @@ impl Chat {
             return Err(Refusal::new(Code::GoalExists, message));
         }
         let blank = Goal {
-            id: self.state.ledger.goal_revision + 1,
+            id: self.state.saved.goal_revision + 1,
             objective: String::new(),
             state: GoalState::Active,
             revision: 0,
@@ -269,13 +269,13 @@ impl Chat {
         by: Actor,
         message: Option<MessageId>,
     ) {
-        let ledger = &self.state.ledger;
-        let was_active = ledger
+        let saved = &self.state.saved;
+        let was_active = saved
             .goal
             .as_ref()
             .is_some_and(|goal| goal.state == GoalState::Active);
         let same = event == GoalEvent::Counted || (event == GoalEvent::Resumed && was_active);
-        let revision = ledger.goal_revision + u64::from(!same);
+        let revision = saved.goal_revision + u64::from(!same);
         goal.iter_mut().for_each(|goal| goal.revision = revision);
 
         let starts = matches!(event, GoalEvent::Created | GoalEvent::Resumed);
@@ -300,7 +300,7 @@ impl Chat {
         let overtakes_round = match event {
             GoalEvent::Paused | GoalEvent::Cleared => self.round_has_not_begun(),
             GoalEvent::Edited => {
-                self.state.ledger.in_round()
+                self.state.saved.in_round()
                     && self.has_unsent_request()
                     && self.spent_budget().is_some()
             }
@@ -348,7 +348,7 @@ impl Chat {
                 ..goal
             };
             self.change_goal((GoalEvent::Blocked, Some(goal)), by, None);
-            if by == Actor::Runtime && !self.state.ledger.in_round() {
+            if by == Actor::Runtime && !self.state.saved.in_round() {
                 self.conclude();
             }
         }

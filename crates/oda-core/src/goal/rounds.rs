@@ -50,7 +50,7 @@ impl Chat {
     /// A round that has had no reply, and has no request out, need not go on when its goal is paused.
     pub(crate) fn round_has_not_begun(&self) -> bool {
         let idle = |phase| self.has_unsent_request() || phase != Phase::Replying;
-        self.state.ledger.in_round()
+        self.state.saved.in_round()
             && self
                 .live
                 .turn
@@ -59,7 +59,7 @@ impl Chat {
     }
 
     pub(crate) fn goal_deadline(&self) -> Option<Time> {
-        let (counted_until, goal) = (self.live.going?, self.state.ledger.goal.as_ref()?);
+        let (counted_until, goal) = (self.live.going?, self.state.saved.goal.as_ref()?);
         let budget_end = goal
             .budget
             .less(&goal.spent)
@@ -75,18 +75,18 @@ impl Chat {
 
     /// When the goal's time must next be saved, so that a crash cannot take much off a time budget's count.
     pub(crate) fn time_count_due(&self) -> Option<Time> {
-        let budget_ms = self.state.ledger.goal.as_ref()?.budget.time_ms?;
+        let budget_ms = self.state.saved.goal.as_ref()?.budget.time_ms?;
         Some(self.live.going? + (budget_ms / 100).clamp(1000, 60_000))
     }
 
     /// The goal, if what happens now counts against it: it is going, or one of its rounds is finishing.
     fn paying_goal(&self) -> Option<&Goal> {
-        let ledger = &self.state.ledger;
-        ledger
+        let saved = &self.state.saved;
+        saved
             .goal
             .as_ref()
             .filter(|_| self.live.going.is_some())
-            .or_else(|| ledger.round_goal())
+            .or_else(|| saved.round_goal())
     }
 
     pub(crate) fn spent_by_now(&self, goal: &Goal) -> Spent {
@@ -107,7 +107,7 @@ impl Chat {
         };
         let mut spent = self.spent_by_now(goal);
         // In a round, the record that reported it has added it already.
-        if self.state.ledger.round_goal().is_none() {
+        if self.state.saved.round_goal().is_none() {
             spent.usage += usage;
         }
         if spent != goal.spent {
@@ -136,7 +136,7 @@ impl Chat {
         match &self.rules.helper {
             Some(allowance) => {
                 let spent = Spent {
-                    usage: self.state.ledger.usage,
+                    usage: self.state.saved.usage,
                     time_ms: self.now.saturating_sub(self.header.created),
                 };
                 allowance
@@ -159,7 +159,7 @@ impl Chat {
             return false;
         }
         self.block_goal(BlockerCode::Budget, reason, Actor::Runtime);
-        let in_round = self.state.ledger.in_round();
+        let in_round = self.state.saved.in_round();
         if in_round {
             self.end_turn(Outcome::Completed, None);
         }
@@ -170,7 +170,7 @@ impl Chat {
     pub(crate) fn judge_round(&mut self) {
         let ours = self
             .state
-            .ledger
+            .saved
             .round_goal()
             .is_some_and(|goal| goal.state == GoalState::Active);
         let (Some(turn), Ok(goal), true) = (&self.live.turn, self.goal(), ours) else {
@@ -200,7 +200,7 @@ impl Chat {
     }
 
     pub(crate) fn block_failed_round(&mut self, error: &Refusal) {
-        if self.state.ledger.round_goal().is_some() {
+        if self.state.saved.round_goal().is_some() {
             let code = if error.code == Code::TurnNoProgress {
                 BlockerCode::NoProgress
             } else {

@@ -10,10 +10,11 @@ use serde::Deserialize;
 
 use crate::own_tools::{CREATE_GOAL, GET_GOAL};
 use crate::text::{head_and_tail, is_blank, shorten};
-use crate::turn::Finale;
+use crate::turn::RoundEnding;
 use crate::{
     Actor, BlockerCode, Call, CallId, CallStatus, Chat, CheckResult, Code, Goal, GoalCommand,
-    GoalEdit, GoalEvent, GoalState, Inquiry, Refusal, Streak, ToolResult, Waiting, parse_arguments,
+    GoalEdit, GoalEvent, GoalState, PreflightRequest, Refusal, Streak, ToolResult, Waiting,
+    parse_arguments,
 };
 
 const CHECK_TIMEOUT_SECONDS: u32 = 1800;
@@ -111,7 +112,7 @@ impl Chat {
                 let arguments =
                     serde_json::json!({ "command": command, "timeout": CHECK_TIMEOUT_SECONDS })
                         .to_string();
-                self.inquire(Inquiry {
+                self.inquire(PreflightRequest {
                     call: id,
                     name: "bash".to_owned(),
                     arguments,
@@ -236,9 +237,9 @@ impl Chat {
             .live
             .turn
             .as_mut()
-            .filter(|_| self.state.ledger.in_round())
+            .filter(|_| self.state.saved.in_round())
         {
-            turn.finale = Some(Finale::ClosingDue);
+            turn.finale = Some(RoundEnding::ClosingDue);
         }
     }
 
@@ -266,7 +267,7 @@ impl Chat {
         self.live
             .turn
             .iter_mut()
-            .for_each(|turn| turn.finale = Some(Finale::Wait));
+            .for_each(|turn| turn.finale = Some(RoundEnding::Wait));
         Ok(
             "Waiting. The next round starts when the time is up, a job ends or the user writes."
                 .to_owned(),

@@ -52,7 +52,7 @@ impl Chat {
     pub(crate) fn ask_for_closing(&mut self) {
         let text = match self
             .state
-            .ledger
+            .saved
             .goal
             .as_ref()
             .and_then(|goal| goal.blocker.as_ref())

@@ -8,8 +8,8 @@ use crate::story::*;
 fn asking() -> Story {
     let mut story = Story::new();
     story.plan = |inquiry| match inquiry.approved {
-        true => Plan::Run(None),
-        false => Plan::Ask(Approval {
+        true => Preflight::Run(None),
+        false => Preflight::Ask(Approval {
             action: "make".to_owned(),
             reason: "it needs the network".to_owned(),
             scope: "make".to_owned(),
@@ -235,15 +235,15 @@ fn changed_instructions_arrive_as_a_new_message_and_the_system_prompt_stays() {
         [vec!["a", "use tabs"], vec!["b"]]
     );
     story.preparation.instructions = Some("use spaces".to_owned());
-    std::sync::Arc::make_mut(&mut story.preparation.brief).system = "a newer Oda's".to_owned();
+    std::sync::Arc::make_mut(&mut story.preparation.prefix).system = "a newer Oda's".to_owned();
     assert_eq!(story.says("ok").send("c").news(), ["c", "use spaces"]);
-    assert_eq!(story.last().brief.system, "system");
+    assert_eq!(story.last().prefix.system, "system");
 }
 
 #[test]
 fn a_helper_is_offered_no_goal_tools_and_no_helpers() {
     let names = |helper| {
-        Brief::new("/work", vec![], helper)
+        RequestPrefix::new("/work", vec![], helper)
             .tools
             .into_iter()
             .map(|tool| tool.name)
@@ -282,7 +282,7 @@ fn a_helper_is_offered_no_goal_tools_and_no_helpers() {
 fn the_brake_on_failing_calls_holds_within_one_reply_and_for_calls_that_differ() {
     for (differ, limit) in [(0, 10), (1, 40)] {
         let mut story = Story::new();
-        story.plan = |_| Plan::Done(ToolResult::error("no"));
+        story.plan = |_| Preflight::Done(ToolResult::error("no"));
         story.send("go").calls(
             &(0..50)
                 .map(|number| ("bash", json!(number * differ)))
@@ -305,7 +305,7 @@ fn a_schema_too_deep_to_be_read_back_is_not_saved() {
         read_only: false,
     };
     assert_eq!(
-        Brief::new("/work", vec![deep], false).tools[0].parameters,
+        RequestPrefix::new("/work", vec![deep], false).tools[0].parameters,
         json!({ "type": "object" })
     );
 }

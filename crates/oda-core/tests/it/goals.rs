@@ -429,7 +429,7 @@ fn a_log_that_ends_with_a_rounds_reply_has_counted_it() {
         .unwrap();
     assert_eq!(
         [
-            replay(&story.log[..=replied]).ledger.goal.unwrap(),
+            replay(&story.log[..=replied]).saved.goal.unwrap(),
             story.goal()
         ]
         .map(|goal| goal.spent.usage.tokens()),

@@ -55,12 +55,7 @@ fn every_prefix_of_a_log_opens_and_goes_on() {
         .says("closing");
     for length in 0..=story.log.len() {
         let mut reopened = Story::from(story.log[..length].to_vec());
-        let accepted = reopened
-            .chat
-            .state()
-            .ledger
-            .accepted
-            .contains(&id("queued"));
+        let accepted = reopened.chat.state().saved.accepted.contains(&id("queued"));
         reopened.send("last");
         while reopened.is_requesting() {
             reopened.says("ok");

@@ -12,9 +12,9 @@ pub struct Story {
     pub requests: Vec<Request>,
     /// Calls that have been dispatched and have not ended, with whether they were cancelled.
     pub running: Vec<(CallId, bool)>,
-    pub inquiries: Vec<Inquiry>,
+    pub inquiries: Vec<PreflightRequest>,
     pub preparation: Preparation,
-    pub plan: fn(&Inquiry) -> Plan,
+    pub plan: fn(&PreflightRequest) -> Preflight,
     /// Keeps effects back, as a slow save does.
     pub saving: bool,
     pub ticket: Option<Ticket>,
@@ -102,12 +102,12 @@ impl Story {
             parameters: json!({}),
             read_only: true,
         };
-        let brief = Arc::new(Brief {
+        let prefix = Arc::new(RequestPrefix {
             system: "system".to_owned(),
             tools: vec![read],
         });
         let preparation = Preparation {
-            brief,
+            prefix,
             ..Preparation::default()
         };
         let (requests, running, inquiries) = Default::default();
@@ -119,7 +119,7 @@ impl Story {
             running,
             inquiries,
             preparation,
-            plan: |_| Plan::Run(None),
+            plan: |_| Preflight::Run(None),
             saving: false,
             ticket: None,
         }
@@ -133,8 +133,8 @@ impl Story {
     }
 
     pub fn drive(&mut self) {
-        while let Some(inquiry) = self.chat.inquiry().cloned() {
-            self.chat.planned((self.plan)(&inquiry));
+        while let Some(inquiry) = self.chat.preflight_request().cloned() {
+            self.chat.preflight_done((self.plan)(&inquiry));
             self.inquiries.push(inquiry);
         }
         self.log.extend(self.chat.saved());
@@ -159,7 +159,7 @@ impl Story {
                     .running
                     .iter_mut()
                     .for_each(|running| running.1 |= running.0 == call),
-                Effect::Survey => self.input(Input::Surveyed { files: vec![] }),
+                Effect::CollectChanges => self.input(Input::ChangesCollected { files: vec![] }),
             }
         }
     }

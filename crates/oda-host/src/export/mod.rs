@@ -11,7 +11,7 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use crate::feed::Feed;
-use crate::inert;
+use crate::strip_controls;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -39,7 +39,7 @@ pub(crate) fn write(
     out: &mut dyn Write,
 ) -> Result<io::Result<()>, Refusal> {
     let view = feed.view.clone()?;
-    let title = inert(if view.title.is_empty() {
+    let title = strip_controls(if view.title.is_empty() {
         view.id.as_str()
     } else {
         &view.title
@@ -67,16 +67,17 @@ pub(crate) fn write(
 
 fn render(entry: Entry, format: Format) -> String {
     let render: fn(Block) -> String = match format {
-        Format::Jsonl => return crate::inert::json(&entry) + "\n",
+        Format::Jsonl => return crate::strip_controls::json(&entry) + "\n",
         Format::Markdown => markdown::block,
         Format::Html => html::block,
         Format::Text => text,
     };
     let clean = |block| match block {
-        Block::Speech(who, text) => Block::Speech(who, inert(&text)),
-        Block::Detail(line, text) => {
-            Block::Detail(inert(&line).replace('\n', " "), inert(text.trim_end()))
-        }
+        Block::Speech(who, text) => Block::Speech(who, strip_controls(&text)),
+        Block::Detail(line, text) => Block::Detail(
+            strip_controls(&line).replace('\n', " "),
+            strip_controls(text.trim_end()),
+        ),
     };
     blocks(entry.body)
         .into_iter()

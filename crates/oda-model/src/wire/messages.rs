@@ -6,11 +6,11 @@
 use std::collections::BTreeMap;
 
 use oda_core::text::is_blank;
-use oda_core::{Brief, Call, Channel, Effort, Message, Reply, Request};
+use oda_core::{Call, Channel, Effort, Message, Reply, Request, RequestPrefix};
 use serde_json::{Map, Value, json};
 
 use super::{
-    Codec, Content, Decoded, Decoder, Flow, Live, SentCall, Step, Wish, extend, list,
+    Codec, Content, Decoded, Decoder, Flow, ReplySoFar, SentCall, Step, Wish, extend, list,
     room_for_part, text,
 };
 use crate::Model;
@@ -26,19 +26,19 @@ const SMALLEST_BUDGET: u64 = 1024;
 pub(super) struct Messages;
 
 impl Codec for Messages {
-    fn opening(&self, model: &Model, brief: &Brief) -> (Value, Option<Value>) {
+    fn opening(&self, model: &Model, prefix: &RequestPrefix) -> (Value, Option<Value>) {
         let mut members = json!({"model": model.id});
-        if !brief.tools.is_empty() {
-            let tools = brief.tools.iter();
+        if !prefix.tools.is_empty() {
+            let tools = prefix.tools.iter();
             members["tools"] = tools
                 .map(
                     |tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters}),
                 )
                 .collect();
         }
-        if !is_blank(&brief.system) {
-            // This mark lets other chats, and this one after a compaction, share the cache of the brief.
-            members["system"] = json!([{"type": "text", "text": brief.system, "cache_control": {"type": "ephemeral"}}]);
+        if !is_blank(&prefix.system) {
+            // This mark lets other chats, and this one after a compaction, share the cache of the prefix.
+            members["system"] = json!([{"type": "text", "text": prefix.system, "cache_control": {"type": "ephemeral"}}]);
         }
         (members, None)
     }
@@ -194,7 +194,7 @@ const COUNTS: [&str; 4] = [
 ];
 
 impl Decoder for Events {
-    fn event(&mut self, event: Value, live: &mut Live<'_>) -> Result<Flow, Fault> {
+    fn event(&mut self, event: Value, live: &mut ReplySoFar<'_>) -> Result<Flow, Fault> {
         for usage in [&event["message"]["usage"], &event["usage"]] {
             self.usage.extend(
                 COUNTS
@@ -252,7 +252,7 @@ impl Decoder for Events {
         self.stopped || self.stop_reason.is_some()
     }
 
-    fn finish(mut self: Box<Self>, _: &mut Live<'_>) -> Result<Decoded, Fault> {
+    fn finish(mut self: Box<Self>, _: &mut ReplySoFar<'_>) -> Result<Decoded, Fault> {
         let cut_off = match self.stop_reason.as_deref() {
             None if !self.stopped => return Err(Fault::broke_off()),
             Some("model_context_window_exceeded") => return Err(Fault::window_full()),
@@ -314,7 +314,7 @@ impl Decoder for Events {
 }
 
 impl Events {
-    fn show(&mut self, piece: &Value, live: &mut Live<'_>) -> Result<(), Fault> {
+    fn show(&mut self, piece: &Value, live: &mut ReplySoFar<'_>) -> Result<(), Fault> {
         live.add(
             Channel::Reasoning,
             &mut self.reply.reasoning,

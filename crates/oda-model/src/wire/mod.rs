@@ -4,7 +4,7 @@ mod chat;
 mod messages;
 mod responses;
 
-use oda_core::{Brief, Channel, Effort, Reply, Request};
+use oda_core::{Channel, Effort, Reply, Request, RequestPrefix};
 use serde_json::{Map, Value};
 
 use crate::dialect::Dialect;
@@ -32,8 +32,8 @@ pub(crate) trait Codec: Sync {
         "messages"
     }
 
-    /// An object of the members before the history, and the history's first item if the brief is one.
-    fn opening(&self, model: &Model, brief: &Brief) -> (Value, Option<Value>);
+    /// An object of the members before the history, and the history's first item if the prefix is one.
+    fn opening(&self, model: &Model, prefix: &RequestPrefix) -> (Value, Option<Value>);
 
     fn prompt(&self, dialect: &Dialect, content: &[Content], after_results: bool) -> Vec<Value>;
 
@@ -86,7 +86,7 @@ pub(crate) struct SentResult {
 
 /// Builds a reply out of events. Errors in the stream have been taken out before.
 pub(crate) trait Decoder: Send {
-    fn event(&mut self, event: Value, live: &mut Live<'_>) -> Result<Flow, Fault>;
+    fn event(&mut self, event: Value, live: &mut ReplySoFar<'_>) -> Result<Flow, Fault>;
 
     /// The stream said `[DONE]`.
     fn done(&mut self) -> Flow {
@@ -96,7 +96,7 @@ pub(crate) trait Decoder: Send {
     /// Whether the reply has ended, though the stream may not have.
     fn is_whole(&self) -> bool;
 
-    fn finish(self: Box<Self>, live: &mut Live<'_>) -> Result<Decoded, Fault>;
+    fn finish(self: Box<Self>, live: &mut ReplySoFar<'_>) -> Result<Decoded, Fault>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -135,13 +135,13 @@ fn check_size(bytes: usize) -> Result<(), Fault> {
 }
 
 /// Shows a reply as it is written, and holds it to its limits.
-pub(crate) struct Live<'a> {
+pub(crate) struct ReplySoFar<'a> {
     on_delta: &'a mut (dyn FnMut(Channel, &str) + Send),
     bytes: usize,
     calls: usize,
 }
 
-impl<'a> Live<'a> {
+impl<'a> ReplySoFar<'a> {
     pub fn new(on_delta: &'a mut (dyn FnMut(Channel, &str) + Send)) -> Self {
         Self {
             on_delta,

@@ -5,11 +5,11 @@
 
 use std::collections::BTreeMap;
 
-use oda_core::{Brief, Call, Channel, Reply};
+use oda_core::{Call, Channel, Reply, RequestPrefix};
 use serde_json::{Value, json};
 
 use super::{
-    Codec, Content, Decoded, Decoder, Flow, Live, SentCall, Step, count, data_url, list,
+    Codec, Content, Decoded, Decoder, Flow, ReplySoFar, SentCall, Step, count, data_url, list,
     room_for_part, text,
 };
 use crate::Model;
@@ -24,17 +24,17 @@ impl Codec for Responses {
         "input"
     }
 
-    fn opening(&self, model: &Model, brief: &Brief) -> (Value, Option<Value>) {
+    fn opening(&self, model: &Model, prefix: &RequestPrefix) -> (Value, Option<Value>) {
         let mut members = json!({"model": model.id});
-        if !brief.tools.is_empty() {
-            let tools = brief.tools.iter().map(|tool| {
+        if !prefix.tools.is_empty() {
+            let tools = prefix.tools.iter().map(|tool| {
                 let (name, description, parameters) = (&tool.name, &tool.description, &tool.parameters);
                 json!({"type": "function", "name": name, "description": description, "parameters": parameters, "strict": false})
             });
             members["tools"] = tools.collect();
         }
-        if !brief.system.is_empty() {
-            members["instructions"] = brief.system.as_str().into();
+        if !prefix.system.is_empty() {
+            members["instructions"] = prefix.system.as_str().into();
         }
         (members, None)
     }
@@ -132,7 +132,7 @@ struct Events {
 }
 
 impl Decoder for Events {
-    fn event(&mut self, mut event: Value, live: &mut Live<'_>) -> Result<Flow, Fault> {
+    fn event(&mut self, mut event: Value, live: &mut ReplySoFar<'_>) -> Result<Flow, Fault> {
         let delta = text(&event["delta"]);
         match text(&event["type"]) {
             "response.output_text.delta" | "response.refusal.delta" => {
@@ -189,7 +189,7 @@ impl Decoder for Events {
         self.response.is_some()
     }
 
-    fn finish(self: Box<Self>, live: &mut Live<'_>) -> Result<Decoded, Fault> {
+    fn finish(self: Box<Self>, live: &mut ReplySoFar<'_>) -> Result<Decoded, Fault> {
         let response = self.response.ok_or_else(Fault::broke_off)?;
         if let reason @ "content_filter" = text(&response["incomplete_details"]["reason"]) {
             return Err(Fault::filtered(reason));

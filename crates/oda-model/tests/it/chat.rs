@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use oda_core::{
-    Brief, Call, CallId, Channel, Completion, Effort, Hash, Image, Message, ModelError, Part,
-    Reply, Request, ToolResult, ToolSpec,
+    Call, CallId, Channel, Completion, Effort, Hash, Image, Message, ModelError, Part, Reply,
+    Request, RequestPrefix, ToolResult, ToolSpec,
 };
 use oda_model::{Conversation, Environment, Model, Providers};
 use serde_json::{Value, json};
@@ -94,7 +94,7 @@ impl Chat {
             parameters,
             read_only: false,
         }];
-        let brief = Arc::new(Brief {
+        let prefix = Arc::new(RequestPrefix {
             system: "You are a helpful agent.".into(),
             tools,
         });
@@ -102,7 +102,7 @@ impl Chat {
         let conversation =
             Conversation::new("chat1".parse().expect("an id"), files.path().to_owned());
         let request = Request {
-            brief,
+            prefix,
             messages: Vec::new(),
             may_call: true,
         };
@@ -185,8 +185,8 @@ impl Chat {
     /// Forgets all but what a log would hold.
     pub fn restart(&mut self) {
         let saved =
-            serde_json::to_string(&(&self.request.brief, &self.request.messages)).expect("JSON");
-        (self.request.brief, self.request.messages) =
+            serde_json::to_string(&(&self.request.prefix, &self.request.messages)).expect("JSON");
+        (self.request.prefix, self.request.messages) =
             serde_json::from_str(&saved).expect("a history");
         self.conversation = Conversation::new(
             "chat1".parse().expect("an id"),

@@ -12,7 +12,7 @@ use oda_core::{
     Actor, CallId, CallStatus, Command, Cut, Effect, GoalCommand, GoalEvent, GoalState, Line,
     Message, MessageId, Opening, Outcome, Part, Record, Request, Seq, Settings, State, Status,
 };
-use oda_host::{KINDS, Keeper, News};
+use oda_host::{DurableChat, KINDS, News};
 use oda_log::{Encoding, Log, Place};
 
 use crate::FakeDisk;
@@ -57,8 +57,8 @@ fn decode(record: oda_log::Record) -> Line {
     Line::decode(record.seq, record.json, record.fields).expect("whatever Oda writes, it can read")
 }
 
-fn read(keeper: &Keeper, from: Seq, mut visit: impl FnMut(oda_log::Record)) {
-    for reader in keeper.reader().iter() {
+fn read(durable: &DurableChat, from: Seq, mut visit: impl FnMut(oda_log::Record)) {
+    for reader in durable.reader().iter() {
         let read = reader.read(from, |record| {
             visit(record);
             ControlFlow::Continue(())
@@ -74,15 +74,20 @@ fn replay<'l>(lines: impl IntoIterator<Item = &'l Line>) -> State {
 }
 
 /// No effect and no acknowledgement comes before its save. Only streamed text may still be on its way to the disk.
-pub(super) fn check_synced(keeper: &Keeper, disk: &FakeDisk, path: &Path, encoding: Encoding) {
+pub(super) fn check_synced(
+    durable: &DurableChat,
+    disk: &FakeDisk,
+    path: &Path,
+    encoding: Encoding,
+) {
     assert!(
-        keeper.chat().unsaved().is_empty(),
+        durable.chat().unsaved().is_empty(),
         "an effect or an acknowledgement came before its save"
     );
     if disk.is_durable(path) {
         return;
     }
-    let durable = disk
+    let synced_bytes = disk
         .durable(path)
         .expect("an effect or an acknowledgement came before the log was durable");
     let disk = FakeDisk::new(0);
@@ -91,11 +96,11 @@ pub(super) fn check_synced(keeper: &Keeper, disk: &FakeDisk, path: &Path, encodi
         folder: "/after-a-power-cut".into(),
         kinds: KINDS,
     };
-    disk.put(&place.path(encoding), &durable);
+    disk.put(&place.path(encoding), &synced_bytes);
     let synced = Log::open(place, None)
         .expect("the synced bytes are a valid log")
         .last_seq();
-    read(keeper, synced + 1, |record| {
+    read(durable, synced + 1, |record| {
         assert!(
             !decode(record).record.needs_sync(),
             "an effect or an acknowledgement came before its sync"
@@ -104,15 +109,15 @@ pub(super) fn check_synced(keeper: &Keeper, disk: &FakeDisk, path: &Path, encodi
 }
 
 impl Audit {
-    pub fn new(keeper: &Keeper) -> Self {
+    pub fn new(durable: &DurableChat) -> Self {
         let mut audit = Self::default();
-        audit.read_again(keeper);
+        audit.read_again(durable);
         audit
     }
 
-    fn read_again(&mut self, keeper: &Keeper) {
+    fn read_again(&mut self, durable: &DurableChat) {
         let mut earlier = std::mem::take(&mut self.decoded).into_iter();
-        read(keeper, 1, |record| {
+        read(durable, 1, |record| {
             let same = earlier.next().filter(|(json, _)| json == record.json);
             self.decoded
                 .push(same.unwrap_or_else(|| (record.json.to_vec(), decode(record).into())));
@@ -125,19 +130,22 @@ impl Audit {
     }
 
     /// Takes in what has been written, and returns it.
-    pub fn observe(&mut self, keeper: &mut Keeper) -> Vec<Rc<Line>> {
-        let Some(Ok(view)) = keeper.has_news().then(|| keeper.view(Settings::default())) else {
+    pub fn observe(&mut self, durable: &mut DurableChat) -> Vec<Rc<Line>> {
+        let Some(Ok(view)) = durable
+            .has_news()
+            .then(|| durable.view(Settings::default()))
+        else {
             return Vec::new();
         };
-        let News { rewound, written } = keeper.news();
+        let News { rewound, written } = durable.news();
         let written: Vec<_> = written.into_iter().map(Rc::new).collect();
         if rewound {
             self.rollback_failed |= view
                 .notices
                 .iter()
                 .any(|notice| notice.message.starts_with("failed to roll back"));
-            self.read_again(keeper);
-            self.check_history(keeper);
+            self.read_again(durable);
+            self.check_history(durable);
         } else {
             self.lines.extend(written.iter().cloned());
         }
@@ -164,11 +172,11 @@ impl Audit {
         written
     }
 
-    pub fn restarted(&mut self, keeper: &Keeper) {
+    pub fn restarted(&mut self, durable: &DurableChat) {
         (self.user_has_acted, self.rollback_failed) = (false, false);
-        self.read_again(keeper);
-        self.check_history(keeper);
-        let view = keeper.view(Settings::default()).expect("a view");
+        self.read_again(durable);
+        self.check_history(durable);
+        let view = durable.view(Settings::default()).expect("a view");
         assert!(
             !view.is_working() && view.queue_held != view.queue.is_empty(),
             "after a restart, everything waits"
@@ -253,7 +261,7 @@ impl Audit {
         }
     }
 
-    pub fn check_effect(&mut self, keeper: &Keeper, effect: &Effect) {
+    pub fn check_effect(&mut self, durable: &DurableChat, effect: &Effect) {
         assert!(
             self.user_has_acted,
             "something ran after a restart before the user acted"
@@ -262,7 +270,7 @@ impl Audit {
             Effect::Run { call, .. } => assert!(self.ran.insert(*call), "call {call} ran twice"),
             Effect::Request { request, .. } => {
                 check_valid(&request.messages);
-                self.check_spending(keeper);
+                self.check_spending(durable);
                 let last_step = self.written().rev().find(|line| {
                     line.starts_page()
                         || matches!(
@@ -291,7 +299,7 @@ impl Audit {
         let rewrites = |line: &Line| {
             matches!(
                 line.record,
-                Record::Compacted { .. } | Record::ReasoningDropped | Record::Briefed(_)
+                Record::Compacted { .. } | Record::ReasoningDropped | Record::PrefixSet(_)
             )
         };
         if !self
@@ -299,13 +307,13 @@ impl Audit {
             .any(|line| line.seq > before_seq && rewrites(line))
         {
             assert!(
-                request.brief == before.brief && request.messages.starts_with(&before.messages),
+                request.prefix == before.prefix && request.messages.starts_with(&before.messages),
                 "a request does not extend the last"
             );
         }
     }
 
-    fn check_spending(&mut self, keeper: &Keeper) {
+    fn check_spending(&mut self, durable: &DurableChat) {
         let (mut goal, mut round_of, mut turn, mut in_rounds, mut in_all) = (None, None, 0, 0, 0);
         for line in &self.lines {
             match &line.record {
@@ -333,7 +341,7 @@ impl Audit {
                 _ => {}
             }
         }
-        let allowance = keeper
+        let allowance = durable
             .chat()
             .rules
             .helper
@@ -358,14 +366,14 @@ impl Audit {
     }
 
     /// Everything that must hold of the records, with their repairs, at any moment.
-    fn check_history(&self, keeper: &Keeper) {
-        let lines: Vec<_> = self.written().chain(keeper.chat().unsaved()).collect();
+    fn check_history(&self, durable: &DurableChat) {
+        let lines: Vec<_> = self.written().chain(durable.chat().unsaved()).collect();
         assert_eq!(
             replay(lines.iter().copied()),
-            *keeper.chat().state(),
+            *durable.chat().state(),
             "replay equals the live state"
         );
-        self.check_messages(&lines, keeper.chat().state());
+        self.check_messages(&lines, durable.chat().state());
         self.check_calls(&lines);
         check_goal(&lines);
     }
@@ -388,7 +396,7 @@ impl Audit {
         let (mut seen, mut last_place) = (BTreeSet::new(), None);
         for (message, in_line) in ran.chain(
             state
-                .ledger
+                .saved
                 .queue
                 .iter()
                 .map(|pending| (&pending.message, true)),
@@ -460,7 +468,7 @@ impl Audit {
         }
     }
 
-    pub fn check_follower(&self, follower: &Keeper) {
+    pub fn check_follower(&self, follower: &DurableChat) {
         let lines = self.written().chain(follower.chat().unsaved());
         assert_eq!(
             replay(lines),
@@ -469,9 +477,9 @@ impl Audit {
         );
     }
 
-    pub fn check_branch(&self, keeper: &Keeper) {
-        self.check_history(keeper);
-        let view = keeper.view(Settings::default()).expect("a view");
+    pub fn check_branch(&self, durable: &DurableChat) {
+        self.check_history(durable);
+        let view = durable.view(Settings::default()).expect("a view");
         assert!(
             view.status == Status::Idle && !view.is_working() && view.queue.is_empty(),
             "a branch waits, and has no queue"
@@ -479,8 +487,8 @@ impl Audit {
     }
 }
 
-pub(super) fn check_all_ended(keeper: &Keeper) {
-    let ledger = &keeper.chat().state().ledger;
+pub(super) fn check_all_ended(durable: &DurableChat) {
+    let ledger = &durable.chat().state().saved;
     assert!(
         ledger.turn.is_none() && ledger.queue.is_empty(),
         "everything has run"

@@ -16,7 +16,7 @@ use oda_core::{
     CallId, ChatId, Code, Command, Effect, Header, Input, Refusal, Request, Rules, Ticket, Time,
     Usage,
 };
-use oda_host::{Keeper, Store};
+use oda_host::{DurableChat, Store};
 use oda_log::Encoding;
 
 use self::audit::Audit;
@@ -120,9 +120,9 @@ struct Simulation<'c> {
 
 struct Simulated {
     header: Header,
-    keeper: Keeper,
+    durable: DurableChat,
     /// A second copy of Oda, which only reads.
-    follower: Option<Keeper>,
+    follower: Option<DurableChat>,
     work: Vec<Work>,
     /// In a helper: its parent, the call that it serves, and what the parent has heard of its spending.
     serves: Option<(usize, CallId, Usage)>,
@@ -139,7 +139,7 @@ enum Work {
         cancelled: bool,
         helper: Option<usize>,
     },
-    Survey,
+    CollectChanges,
 }
 
 impl Work {
@@ -176,11 +176,11 @@ impl Simulation<'_> {
     }
 
     fn add_chat(&mut self, header: Header, rules: Rules) -> usize {
-        let keeper = self.open(&header, rules);
-        let audit = Audit::new(&keeper);
+        let durable = self.open(&header, rules);
+        let audit = Audit::new(&durable);
         self.chats.push(Simulated {
             header,
-            keeper,
+            durable,
             follower: None,
             work: Vec::new(),
             serves: None,
@@ -189,13 +189,13 @@ impl Simulation<'_> {
         self.chats.len() - 1
     }
 
-    fn open(&self, header: &Header, rules: Rules) -> Keeper {
+    fn open(&self, header: &Header, rules: Rules) -> DurableChat {
         let place = self.store.place(&header.id);
-        match Keeper::open(&header.id, place.clone(), rules.clone(), None, &self.tools) {
+        match DurableChat::open(&header.id, place.clone(), rules.clone(), None, &self.tools) {
             Err(Refusal {
                 code: Code::SessionNotFound,
                 ..
-            }) => Keeper::unborn(place, self.encoding, header.clone(), rules),
+            }) => DurableChat::unsaved(place, self.encoding, header.clone(), rules),
             opened => opened.expect("no crash and no failed save makes a log unreadable"),
         }
     }
@@ -238,33 +238,33 @@ impl Simulation<'_> {
     fn input(&mut self, chat: usize, input: Input) {
         self.note("input", || format!("{chat} {input:?}"));
         self.chats[chat]
-            .keeper
+            .durable
             .input(self.now, input, &mut self.tools);
     }
 
     fn tick(&mut self, chat: usize) {
-        if let Some(deadline) = self.chats[chat].keeper.chat().deadline() {
+        if let Some(deadline) = self.chats[chat].durable.chat().deadline() {
             self.now = self.now.max(deadline);
             self.input(chat, Input::Tick);
         }
     }
 
     fn observe(&mut self, chat: usize) {
-        let keeper = &mut self.chats[chat].keeper;
-        if !keeper.chat().is_busy() && (keeper.reader().is_none() || keeper.is_broken()) {
+        let durable = &mut self.chats[chat].durable;
+        if !durable.chat().is_busy() && (durable.reader().is_none() || durable.is_broken()) {
             // Like the host, it opens afresh a chat whose log turned up before its first save was done.
-            if let Err(refusal) = keeper.refresh(&self.tools) {
+            if let Err(refusal) = durable.refresh(&self.tools) {
                 assert!(
-                    keeper.reader().is_none(),
+                    durable.reader().is_none(),
                     "a healed disk cannot be read: {refusal}"
                 );
-                let keeper = self.open(&self.chats[chat].header, rules());
-                self.chats[chat].audit.restarted(&keeper);
-                self.chats[chat].keeper = keeper;
+                let durable = self.open(&self.chats[chat].header, rules());
+                self.chats[chat].audit.restarted(&durable);
+                self.chats[chat].durable = durable;
             }
         }
-        let Simulated { keeper, audit, .. } = &mut self.chats[chat];
-        for line in audit.observe(keeper) {
+        let Simulated { durable, audit, .. } = &mut self.chats[chat];
+        for line in audit.observe(durable) {
             self.note(audit::kind(&line), || format!("{chat} {line:?}"));
         }
     }
@@ -273,7 +273,7 @@ impl Simulation<'_> {
         let mut chat = 0;
         while chat < self.chats.len() {
             self.observe(chat);
-            let effects = self.chats[chat].keeper.effects();
+            let effects = self.chats[chat].durable.effects();
             for effect in &effects {
                 self.note("effect", || {
                     format!("{chat} {effect:?}").chars().take(120).collect()
@@ -293,14 +293,16 @@ impl Simulation<'_> {
             return;
         }
         self.check_synced(chat);
-        let Simulated { keeper, audit, .. } = &mut self.chats[chat];
-        audit.check_effect(keeper, effect);
+        let Simulated { durable, audit, .. } = &mut self.chats[chat];
+        audit.check_effect(durable, effect);
     }
 
     fn check_synced(&self, chat: usize) {
-        let Simulated { header, keeper, .. } = &self.chats[chat];
+        let Simulated {
+            header, durable, ..
+        } = &self.chats[chat];
         audit::check_synced(
-            keeper,
+            durable,
             &self.disk,
             &self.store.place(&header.id).path(self.encoding),
             self.encoding,
@@ -309,9 +311,9 @@ impl Simulation<'_> {
 
     /// A second copy sees the chat as the first does, and cannot write it while the first is.
     fn follow(&mut self, chat: usize) {
-        let Simulated { keeper, audit, .. } = &self.chats[chat];
+        let Simulated { durable, audit, .. } = &self.chats[chat];
         // While the first copy cannot read its log, the audit does not know what the log holds either.
-        if keeper.reader().is_none() || keeper.is_broken() || audit.rollback_failed {
+        if durable.reader().is_none() || durable.is_broken() || audit.rollback_failed {
             self.chats[chat].follower = None;
             return;
         }
@@ -324,7 +326,7 @@ impl Simulation<'_> {
             .refresh(&self.tools)
             .expect("no cache causes a refusal");
         let simulated = &mut self.chats[chat];
-        if simulated.keeper.is_writing() {
+        if simulated.durable.is_writing() {
             let refusal = follower
                 .command(self.now, Command::RunQueue, &mut self.tools)
                 .expect_err("one writer at a time");
@@ -337,14 +339,14 @@ impl Simulation<'_> {
     fn branch(&mut self, parent: usize) {
         let Simulated {
             header,
-            keeper,
+            durable,
             serves: None,
             ..
         } = &self.chats[parent]
         else {
             return;
         };
-        let Some(last) = keeper
+        let Some(last) = durable
             .reader()
             .map(|reader| reader.last_seq())
             .filter(|_| self.chats.len() < 5)
@@ -364,8 +366,8 @@ impl Simulation<'_> {
             )
             .expect("a cut after any record");
         let branch = self.add_chat(header, rules());
-        let Simulated { keeper, audit, .. } = &self.chats[branch];
-        audit.check_branch(keeper);
+        let Simulated { durable, audit, .. } = &self.chats[branch];
+        audit.check_branch(durable);
     }
 
     /// SIGTERM, and then a new start.
@@ -392,11 +394,11 @@ impl Simulation<'_> {
             self.disk.cut_power();
         }
         for (header, mut audit, serves) in remains {
-            let keeper = self.open(&header, rules());
-            audit.restarted(&keeper);
+            let durable = self.open(&header, rules());
+            audit.restarted(&durable);
             self.chats.push(Simulated {
                 header,
-                keeper,
+                durable,
                 follower: None,
                 work: Vec::new(),
                 serves,
@@ -411,13 +413,13 @@ impl Simulation<'_> {
             let Some(chat) = self
                 .chats
                 .iter()
-                .rposition(|chat| chat.keeper.chat().is_busy())
+                .rposition(|chat| chat.durable.chat().is_busy())
             else {
                 return;
             };
             if self.chats[chat].work.is_empty() && !self.answer_question(chat) {
                 assert!(
-                    self.chats[chat].keeper.chat().deadline().is_some(),
+                    self.chats[chat].durable.chat().deadline().is_some(),
                     "a busy chat waits for something"
                 );
                 self.tick(chat);
@@ -439,7 +441,7 @@ impl Simulation<'_> {
         }
         self.chats
             .iter()
-            .for_each(|chat| audit::check_all_ended(&chat.keeper));
+            .for_each(|chat| audit::check_all_ended(&chat.durable));
         self.restart(true);
     }
 }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use oda_core::{
-    Approval, Brief, Call, CallId, Channel, Chat, Code, Command, Completion, Effect, FileChange,
-    HELPER_TOOL, Input, Inquiry, Intent, Job, Mode, ModelError, ModelErrorKind, ModelInfo, Native,
-    Outcome, Plan, Preparation, Refusal, Reply, Request, Rules, Ticket, ToolResult, ToolSpec,
-    Usage,
+    Approval, Call, CallId, Channel, Chat, Code, Command, Completion, Effect, FileChange,
+    HELPER_TOOL, Input, Intent, Job, Mode, ModelError, ModelErrorKind, ModelInfo, Native, Outcome,
+    Preflight, PreflightRequest, Preparation, Refusal, Reply, Request, RequestPrefix, Rules,
+    Ticket, ToolResult, ToolSpec, Usage,
 };
 use oda_host::World;
 
@@ -40,18 +40,18 @@ const CALLS: [(&str, &str); 18] = [
 pub(super) struct Tools(pub Rng);
 
 impl World for Tools {
-    fn plan(&mut self, _: &Chat, inquiry: &Inquiry) -> Plan {
+    fn plan(&mut self, _: &Chat, inquiry: &PreflightRequest) -> Preflight {
         match self.0.u8(..12) {
-            0 => Plan::Done(ToolResult::error("bad arguments")),
-            1 if !inquiry.approved => Plan::Ask(Approval {
+            0 => Preflight::Done(ToolResult::error("bad arguments")),
+            1 if !inquiry.approved => Preflight::Ask(Approval {
                 action: "act".to_owned(),
                 reason: "why".to_owned(),
                 scope: format!("scope {}", self.0.u8(..4)),
             }),
-            _ if inquiry.name == HELPER_TOOL => Plan::Run(Some(Intent::Helper {
+            _ if inquiry.name == HELPER_TOOL => Preflight::Run(Some(Intent::Helper {
                 chat: "helper".parse().expect("a valid id"),
             })),
-            _ => Plan::Run(None),
+            _ => Preflight::Run(None),
         }
     }
 
@@ -65,10 +65,10 @@ impl Simulation<'_> {
         let work = match effect {
             Effect::Prepare { ticket } => Work::Prepare(ticket),
             Effect::Request { ticket, request } => Work::Request(ticket, request),
-            Effect::Survey => Work::Survey,
+            Effect::CollectChanges => Work::CollectChanges,
             Effect::Run { call, allowance } => {
-                let keeper = &self.chats[chat].keeper;
-                let is_helper = keeper
+                let durable = &self.chats[chat].durable;
+                let is_helper = durable
                     .chat()
                     .open_intents()
                     .any(|(open, intent)| open == call && matches!(intent, Intent::Helper { .. }));
@@ -134,7 +134,7 @@ impl Simulation<'_> {
             Work::Call {
                 helper: Some(helper),
                 ..
-            } if self.chats[helper].keeper.chat().is_busy() => {
+            } if self.chats[helper].durable.chat().is_busy() => {
                 return self.finish_some_work(helper);
             }
             Work::Request(ticket, _) if partial => {
@@ -177,7 +177,7 @@ impl Simulation<'_> {
 
     fn report_spending(&mut self, helper: usize) {
         let simulated = &mut self.chats[helper];
-        let usage = simulated.keeper.chat().state().ledger.usage;
+        let usage = simulated.durable.chat().state().saved.usage;
         if let Some((parent, _, reported)) = simulated
             .serves
             .as_mut()
@@ -195,14 +195,14 @@ impl Simulation<'_> {
                 ticket,
                 result: self.answer(&request),
             },
-            Work::Survey => {
+            Work::CollectChanges => {
                 let change = FileChange {
                     path: "a".to_owned(),
                     added: 1,
                     removed: 0,
                     diff: None,
                 };
-                Input::Surveyed {
+                Input::ChangesCollected {
                     files: self.rng.bool().then_some(change).into_iter().collect(),
                 }
             }
@@ -214,10 +214,10 @@ impl Simulation<'_> {
                 let outcome = helper
                     .and_then(|helper| {
                         self.chats[helper]
-                            .keeper
+                            .durable
                             .chat()
                             .state()
-                            .ledger
+                            .saved
                             .last_turn
                             .as_ref()
                     })
@@ -257,7 +257,7 @@ impl Simulation<'_> {
                 name: "simulated/model".to_owned(),
                 window: self.window,
             },
-            brief: Arc::new(Brief {
+            prefix: Arc::new(RequestPrefix {
                 system: "system".to_owned(),
                 tools,
             }),

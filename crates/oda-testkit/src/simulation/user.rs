@@ -11,7 +11,7 @@ use super::{Simulation, Work};
 impl Simulation<'_> {
     fn view(&self, chat: usize) -> Option<View> {
         self.chats[chat]
-            .keeper
+            .durable
             .view(Settings::default())
             .ok()
             .filter(|view| view.helper_of.is_none())
@@ -140,16 +140,16 @@ impl Simulation<'_> {
     pub(super) fn command(&mut self, chat: usize, command: Command) {
         let simulated = &mut self.chats[chat];
         let waiting: Vec<_> = simulated
-            .keeper
+            .durable
             .chat()
             .state()
-            .ledger
+            .saved
             .queue
             .iter()
             .map(|pending| pending.message.id.clone())
             .collect();
         let answer = simulated
-            .keeper
+            .durable
             .command(self.now, command.clone(), &mut self.tools);
         let verdict = match &answer {
             _ if self.disk.is_dead() => Verdict::Unknown,

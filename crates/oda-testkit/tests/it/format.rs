@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use oda_core::{Line, Rules, State, Transcript};
-use oda_host::{KINDS, Keeper, Store};
+use oda_host::{DurableChat, KINDS, Store};
 use oda_log::{Place, RealDisk};
 use serde_json::{Value, json};
 
@@ -44,7 +44,7 @@ fn a_log_of_format_1_with_every_kind_of_record_opens_whole() {
             kinds: KINDS,
         };
         let store = Store::new(folder(name), place.disk.clone());
-        let keeper = Keeper::open(
+        let durable = DurableChat::open(
             &name.parse().unwrap(),
             place,
             Rules::default(),
@@ -54,8 +54,8 @@ fn a_log_of_format_1_with_every_kind_of_record_opens_whole() {
         .unwrap();
         assert_eq!(
             (
-                keeper.view(Default::default()).unwrap().notices,
-                keeper.chat().unsaved()
+                durable.view(Default::default()).unwrap().notices,
+                durable.chat().unsaved()
             ),
             (vec![], &[][..])
         );
@@ -66,7 +66,7 @@ fn a_log_of_format_1_with_every_kind_of_record_opens_whole() {
             BTreeSet::new(),
             Vec::new(),
         );
-        let read = keeper.reader().unwrap().read(1, |record| {
+        let read = durable.reader().unwrap().read(1, |record| {
             let line = Line::decode(record.seq, record.json, record.fields).unwrap();
             let written: Value =
                 serde_json::from_slice(&[b"{", record.fields, b"}"].concat()).unwrap();
@@ -86,12 +86,12 @@ fn a_log_of_format_1_with_every_kind_of_record_opens_whole() {
         });
         assert_eq!(
             (read.ok(), kinds.len(), &state),
-            (Some(()), KINDS_OF_RECORD, keeper.chat().state())
+            (Some(()), KINDS_OF_RECORD, durable.chat().state())
         );
 
         // The contexts are here because a request must start with the same bytes after an upgrade too.
         contexts.push(json!(state.context.messages()));
-        let now = json!({ "ledger": state.ledger, "contexts": contexts, "transcript": transcript.entries() });
+        let now = json!({ "ledger": state.saved, "contexts": contexts, "transcript": transcript.entries() });
         let path = folder(name).join("expected.json");
         assert!(
             holds(

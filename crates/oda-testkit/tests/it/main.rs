@@ -1,4 +1,4 @@
-//! The log, the keeper and the whole engine, on a disk that fails.
+//! The log, the durable and the whole engine, on a disk that fails.
 
 mod damage;
 mod faults;

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::pages::END;
 use super::{MAX_FILE_BYTES, Text, cannot, hash, open, readable};
-use crate::intake::{MAX_IMAGE_FILE_BYTES, looks_like_image, store_image};
+use crate::media::{MAX_IMAGE_FILE_BYTES, looks_like_image, store_image};
 use crate::secrets::Secrets;
 use crate::toolbox::{Access, Halt};
 use crate::workspace::Workspace;

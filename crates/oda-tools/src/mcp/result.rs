@@ -8,7 +8,7 @@ use oda_core::text::is_blank;
 use oda_core::{CallStatus, ToolResult};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 
-use crate::intake::store_image;
+use crate::media::store_image;
 use crate::shell::Capture;
 use crate::workspace::Workspace;
 

@@ -1,4 +1,4 @@
-//! Oda's end of a keeper and of its runners.
+//! Oda's end of a supervisor and of its runners.
 
 use std::ffi::OsString;
 use std::io;
@@ -15,11 +15,11 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Interest, Lines};
 
 use super::platform;
 use super::wire::{
-    self, Guards, KEEPER_NAME, KEEPER_VARIABLE, Outcome, Report, Sandbox, Setup, Spawn,
+    self, Guards, Outcome, Report, SUPERVISOR_NAME, SUPERVISOR_VARIABLE, Sandbox, Setup, Spawn,
 };
 use crate::lock;
 
-/// A keeper answers within milliseconds, unless the system is in trouble.
+/// A supervisor answers within milliseconds, unless the system is in trouble.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 type Runner = Lines<BufReader<tokio::net::UnixStream>>;
@@ -28,12 +28,12 @@ type Runner = Lines<BufReader<tokio::net::UnixStream>>;
 pub struct Launcher {
     control: UnixStream,
     guards: Mutex<UnixStream>,
-    keeper: Mutex<Option<Child>>,
+    supervisor: Mutex<Option<Child>>,
     idle: Mutex<Option<Runner>>,
 }
 
 impl Launcher {
-    /// Blocks for a few milliseconds. The keeper and its programs get Oda's environment without `withheld`.
+    /// Blocks for a few milliseconds. The supervisor and its programs get Oda's environment without `withheld`.
     pub fn start(
         scratch: &Path,
         sandbox: Option<Sandbox>,
@@ -48,11 +48,11 @@ impl Launcher {
             command.env_remove(name);
         }
         command
-            .arg0(KEEPER_NAME)
-            .env(KEEPER_VARIABLE, "1")
+            .arg0(SUPERVISOR_NAME)
+            .env(SUPERVISOR_VARIABLE, "1")
             .current_dir("/")
             .stderr(Stdio::null());
-        let keeper = command
+        let supervisor = command
             .stdin(OwnedFd::from(their_control))
             .stdout(OwnedFd::from(their_guards))
             .spawn()?;
@@ -60,7 +60,7 @@ impl Launcher {
         let launcher = Self {
             control,
             guards: guards.into(),
-            keeper: Some(keeper).into(),
+            supervisor: Some(supervisor).into(),
             idle: None.into(),
         };
         ask(
@@ -85,9 +85,9 @@ impl Launcher {
     }
 
     pub fn is_alive(&self) -> bool {
-        lock(&self.keeper)
+        lock(&self.supervisor)
             .as_mut()
-            .is_some_and(|keeper| matches!(keeper.try_wait(), Ok(None)))
+            .is_some_and(|supervisor| matches!(supervisor.try_wait(), Ok(None)))
     }
 
     pub async fn spawn(
@@ -119,24 +119,24 @@ impl Launcher {
         })
     }
 
-    /// Has the keeper end all programs, without waiting for it.
+    /// Has the supervisor end all programs, without waiting for it.
     pub fn close(&self) {
         let _ = self.control.shutdown(Shutdown::Both);
         let _ = lock(&self.guards).shutdown(Shutdown::Both);
     }
 
-    /// Blocks until the keeper, which must have been closed, and all programs are gone.
+    /// Blocks until the supervisor, which must have been closed, and all programs are gone.
     pub fn wait(&self) {
-        let keeper = lock(&self.keeper).take();
-        let _ = keeper.map(|mut keeper| keeper.wait());
+        let supervisor = lock(&self.supervisor).take();
+        let _ = supervisor.map(|mut supervisor| supervisor.wait());
     }
 }
 
 impl Drop for Launcher {
     fn drop(&mut self) {
         self.close();
-        if let Some(mut keeper) = lock(&self.keeper).take() {
-            let _ = std::thread::Builder::new().spawn(move || keeper.wait());
+        if let Some(mut supervisor) = lock(&self.supervisor).take() {
+            let _ = std::thread::Builder::new().spawn(move || supervisor.wait());
         }
     }
 }

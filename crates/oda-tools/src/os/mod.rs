@@ -1,6 +1,6 @@
 //! The seam to the operating system: process trees, the sandbox, and opening files without following links.
 //!
-//! Commands are not Oda's children. Oda executes itself again as a small *keeper*, which enters the sandbox once and
+//! Commands are not Oda's children. Oda executes itself again as a small *supervisor*, which enters the sandbox once and
 //! forks a *runner* for each command that is alive at the same time. A runner adopts all orphans of its command, so
 //! it can find and end them. Each of these processes ends what is below it when its socket to Oda closes, and the
 //! kernel closes that socket however Oda dies.
@@ -10,7 +10,6 @@
 compile_error!("Oda's tools need a Unix system. On Windows, build Oda inside WSL 2.");
 
 mod folder;
-mod keeper;
 mod launcher;
 #[cfg(target_os = "linux")]
 #[path = "linux/mod.rs"]
@@ -19,11 +18,12 @@ mod platform;
 #[path = "other.rs"]
 mod platform;
 mod runner;
+mod supervisor;
 mod tree;
 mod wire;
 
 pub use folder::Folder;
-pub use keeper::take_over_if_keeper;
 pub use launcher::{Exit, Launcher, Process};
 pub use platform::sandbox_means;
+pub use supervisor::take_over_if_supervisor;
 pub use wire::{Guards, Sandbox, Spawn};

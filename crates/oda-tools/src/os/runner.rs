@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process_group, setsid};
 
 use super::tree::Children;
-use super::wire::{self, KEEPER_VARIABLE, Report, Spawn};
+use super::wire::{self, Report, SUPERVISOR_VARIABLE, Spawn};
 
 /// How long a command's last processes, such as those of `>(tee log)`, may take before they count as left running.
 const LINGER: Duration = Duration::from_millis(25);
@@ -40,7 +40,7 @@ fn start(spawn: Spawn, streams: Vec<OwnedFd>) -> io::Result<Pid> {
     let child = Command::new(spawn.program)
         .args(spawn.arguments)
         .current_dir(spawn.cwd)
-        .env_remove(KEEPER_VARIABLE)
+        .env_remove(SUPERVISOR_VARIABLE)
         .envs(spawn.variables)
         .stdin(stdin)
         .stdout(stdout)

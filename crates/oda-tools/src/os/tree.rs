@@ -1,4 +1,4 @@
-//! Watching and ending the descendants of a keeper or a runner. Both have a single thread.
+//! Watching and ending the descendants of a supervisor or a runner. Both have a single thread.
 
 use std::collections::HashMap;
 use std::io::{self, Read};
@@ -117,7 +117,7 @@ fn descendants(spared: &[Pid]) -> Vec<Listed> {
 
 /// Returns the child's id in the parent and `None` in the child.
 pub fn fork() -> io::Result<Option<Pid>> {
-    // SAFETY: only a keeper forks, and it has one thread, so the child may do all that its parent may.
+    // SAFETY: only a supervisor forks, and it has one thread, so the child may do all that its parent may.
     match unsafe { libc::fork() } {
         -1 => Err(io::Error::last_os_error()),
         child => Ok(Pid::from_raw(child)),

@@ -1,4 +1,4 @@
-//! What Oda, a keeper and a runner say to each other: lines of JSON, with descriptors attached to the first byte.
+//! What Oda, a supervisor and a runner say to each other: lines of JSON, with descriptors attached to the first byte.
 
 use std::ffi::OsString;
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
@@ -16,13 +16,13 @@ use serde::{Deserialize, Serialize};
 
 use super::platform::SEND_FLAGS;
 
-/// Set in the environment of a process that is to become a keeper.
-pub const KEEPER_VARIABLE: &str = "ODA_KEEPER";
+/// Set in the environment of a process that is to become a supervisor.
+pub const SUPERVISOR_VARIABLE: &str = "ODA_SUPERVISOR";
 
-/// Holds no "oda", so that `pkill -9 oda` leaves the keepers alive to clean up.
-pub const KEEPER_NAME: &str = "command-keeper";
+/// Holds no "oda", so that `pkill -9 oda` leaves the supervisors alive to clean up.
+pub const SUPERVISOR_NAME: &str = "command-supervisor";
 
-/// The first message to a keeper. Paths travel as `OsString`, which need not be UTF-8.
+/// The first message to a supervisor. Paths travel as `OsString`, which need not be UTF-8.
 #[derive(Serialize, Deserialize)]
 pub struct Setup {
     /// Removed when Oda is gone.
@@ -57,7 +57,7 @@ pub struct Spawn {
     pub program: OsString,
     pub arguments: Vec<String>,
     pub cwd: OsString,
-    /// Added to the keeper's environment.
+    /// Added to the supervisor's environment.
     pub variables: Vec<(String, OsString)>,
 }
 
@@ -72,7 +72,7 @@ pub enum Report {
     Gone,
 }
 
-/// A keeper's answer to `Setup` and to `Guards`.
+/// A supervisor's answer to `Setup` and to `Guards`.
 pub type Outcome = Result<(), String>;
 
 pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {

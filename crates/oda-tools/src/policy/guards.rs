@@ -5,7 +5,7 @@ use std::env;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use super::repository::{Levers, roots_near};
+use super::repository::{GitExecutionPaths, roots_near};
 use super::{Places, Stamps, configured, is_in, outermost, real, trace};
 use crate::Options;
 use crate::os::{Folder, Guards};
@@ -22,20 +22,20 @@ pub struct Guarded {
 
 impl Guarded {
     pub fn find(places: &Places, options: &Options) -> Self {
-        let mut levers = Levers::default();
+        let mut git_paths = GitExecutionPaths::default();
         roots_near(&places.cwd)
             .iter()
-            .for_each(|root| levers.add_repository(root));
+            .for_each(|root| git_paths.add_repository(root));
         let home = env::home_dir();
         if let Some(home) = &home {
             let settings =
                 env::var_os("XDG_CONFIG_HOME").map_or_else(|| home.join(".config"), PathBuf::from);
-            levers.add_config(settings.join("git/config"), &places.cwd);
-            levers.add_config(home.join(".gitconfig"), &places.cwd);
+            git_paths.add_config(settings.join("git/config"), &places.cwd);
+            git_paths.add_config(home.join(".gitconfig"), &places.cwd);
         }
 
         let mut guarded = Self::default();
-        for (paths, is_folder) in [(&levers.files, false), (&levers.hook_folders, true)] {
+        for (paths, is_folder) in [(&git_paths.files, false), (&git_paths.hook_folders, true)] {
             for path in paths {
                 if let Some(path) = guarded.protect(places, path).filter(|path| !path.exists()) {
                     guarded.missing.push((path, is_folder));
@@ -49,7 +49,7 @@ impl Guarded {
                 .flatten()
                 .take(1000)
         };
-        let hooks = levers
+        let hooks = git_paths
             .hook_folders
             .iter()
             .flat_map(entries)
@@ -80,14 +80,14 @@ impl Guarded {
             .into_iter()
             .chain(&places.private.hidden);
         for path in own_folders
-            .chain(&levers.fixed)
+            .chain(&git_paths.fixed)
             .chain(&places.writable)
             .map(PathBuf::as_path)
             .chain([places.scratch()])
         {
             guarded.pin(places, path);
         }
-        guarded.forbidden = levers
+        guarded.forbidden = git_paths
             .forbidden
             .into_iter()
             .filter(|path| is_in(&places.writable, path))

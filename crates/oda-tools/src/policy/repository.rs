@@ -98,7 +98,7 @@ pub fn roots_near(cwd: &Path) -> Vec<PathBuf> {
 
 /// The paths through which git, run by the user, would run what a command chose.
 #[derive(Default)]
-pub struct Levers {
+pub struct GitExecutionPaths {
     /// They need not exist.
     pub files: Vec<PathBuf>,
     pub hook_folders: Vec<PathBuf>,
@@ -108,7 +108,7 @@ pub struct Levers {
     pub fixed: Vec<PathBuf>,
 }
 
-impl Levers {
+impl GitExecutionPaths {
     pub fn add_repository(&mut self, root: &Path) {
         let (dot_git, git) = (root.join(".git"), git_folder(root));
         if dot_git.is_file() {

@@ -35,7 +35,7 @@ enum Verb {
 }
 
 /// A command that has been started.
-pub struct Running {
+pub struct StartedCommand {
     pub process: Process,
     pub pipe: Pipe,
     pub deadline: Option<Instant>,
@@ -88,7 +88,7 @@ impl Jobs {
             .map(look)
     }
 
-    pub fn add(self: &Arc<Self>, command: &str, running: Running, output: Capture) -> u32 {
+    pub fn add(self: &Arc<Self>, command: &str, running: StartedCommand, output: Capture) -> u32 {
         let command = shorten(&self.workspace.secrets.text(command), 1000).into_owned();
         let started_at = SystemTime::now()
             .duration_since(UNIX_EPOCH)
@@ -224,8 +224,12 @@ impl Jobs {
 }
 
 /// Collects a job's output until its last process is gone, and says how it ended.
-async fn follow(running: Running, output: &Mutex<Capture>, stop: &CancellationToken) -> String {
-    let Running {
+async fn follow(
+    running: StartedCommand,
+    output: &Mutex<Capture>,
+    stop: &CancellationToken,
+) -> String {
+    let StartedCommand {
         mut process,
         mut pipe,
         deadline,

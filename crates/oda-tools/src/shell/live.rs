@@ -13,7 +13,7 @@ const PAUSE: Duration = Duration::from_millis(50);
 const SAMPLE_BYTES: usize = 400;
 const SAMPLE_PAUSE: Duration = Duration::from_secs(1);
 
-pub struct Live<'a> {
+pub struct LiveOutput<'a> {
     output: &'a (dyn Fn(String) + Sync),
     /// The position in the capture up to which output was shown or skipped.
     shown: u64,
@@ -21,7 +21,7 @@ pub struct Live<'a> {
     next: Instant,
 }
 
-impl<'a> Live<'a> {
+impl<'a> LiveOutput<'a> {
     pub fn new(output: &'a (dyn Fn(String) + Sync)) -> Self {
         Self {
             output,

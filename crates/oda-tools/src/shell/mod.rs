@@ -21,9 +21,9 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 pub use self::capture::{Capture, Pipe, with_note};
-use self::jobs::Running;
+use self::jobs::StartedCommand;
 pub use self::jobs::{Jobs, JobsArguments};
-use self::live::Live;
+use self::live::LiveOutput;
 use crate::os::{Exit, Launcher, Spawn};
 use crate::policy::Places;
 use crate::toolbox::{Access, Halt};
@@ -240,14 +240,14 @@ impl Bash {
         })
     }
 
-    async fn start(&self) -> io::Result<Running> {
+    async fn start(&self) -> io::Result<StartedCommand> {
         let ((pipe, writer), nothing) = (Pipe::new()?, File::open("/dev/null")?);
         let spawn = script(&self.command, &self.places, self.permissions);
         let process = self
             .launcher
             .spawn(&spawn, [nothing.as_fd(), writer.as_fd(), writer.as_fd()])
             .await?;
-        Ok(Running {
+        Ok(StartedCommand {
             process,
             pipe,
             deadline: self.timeout.map(|timeout| Instant::now() + timeout),
@@ -271,7 +271,7 @@ impl Bash {
                 return ToolResult::error(format!("the command could not be started: {error}"));
             }
         };
-        let (mut capture, mut live) = (Capture::whole(workspace.clone()), Live::new(output));
+        let (mut capture, mut live) = (Capture::whole(workspace.clone()), LiveOutput::new(output));
         if self.background {
             return ToolResult::ok(format!(
                 "Started job {}.",

@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use oda_core::{CallStatus, Hash, Job, Permissions, Plan, ToolResult};
+use oda_core::{CallStatus, Hash, Job, Permissions, Preflight, ToolResult};
 use oda_tools::{Access, Action, Options, Toolbox};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -142,7 +142,12 @@ impl Chat {
         ));
     }
 
-    pub fn plan(&self, name: &str, arguments: &Value, approved: bool) -> (Plan, Option<Action>) {
+    pub fn plan(
+        &self,
+        name: &str,
+        arguments: &Value,
+        approved: bool,
+    ) -> (Preflight, Option<Action>) {
         let seen = |path: &str| self.seen.lock().expect("seen files").get(path).cloned();
         self.tools.plan(
             name,
@@ -156,17 +161,17 @@ impl Chat {
     }
 
     pub fn asks(&self, name: &str, arguments: Value) -> bool {
-        matches!(self.plan(name, &arguments, false).0, Plan::Ask(_))
+        matches!(self.plan(name, &arguments, false).0, Preflight::Ask(_))
     }
 
     pub async fn finish(
         &self,
-        planned: (Plan, Option<Action>),
+        planned: (Preflight, Option<Action>),
         cancel: CancellationToken,
     ) -> ToolResult {
         let result = match planned {
-            (Plan::Done(result), None) => result,
-            (Plan::Run(_), Some(action)) => {
+            (Preflight::Done(result), None) => result,
+            (Preflight::Run(_), Some(action)) => {
                 self.tools
                     .run(action, cancel, &|piece| {
                         self.live.lock().expect("live output").push(piece)

@@ -1,7 +1,7 @@
 //! Reading, writing and editing files as people really have them.
 
 use oda_core::Permissions::Workspace;
-use oda_core::{Plan, ToolResult};
+use oda_core::{Preflight, ToolResult};
 use oda_tools::evidence;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
@@ -104,7 +104,7 @@ async fn replacing_all_agrees_with_plain_replacement_in_either_line_ending() {
             json!({"path": "f", "old_string": old, "new_string": new, "replace_all": true});
         let expected = file.replace(&old, &new).replace('\n', ending);
         match chat.plan("edit", &arguments, false).0 {
-            Plan::Run(Some(oda_core::Intent::Write { after, .. })) => {
+            Preflight::Run(Some(oda_core::Intent::Write { after, .. })) => {
                 assert_eq!(
                     after.as_str(),
                     blake3::hash(expected.as_bytes()).to_hex().as_str(),
@@ -207,7 +207,7 @@ async fn evidence_tells_old_from_intended_from_neither() {
         &json!({"path": "f", "old_string": "old", "new_string": "new"}),
         false,
     );
-    let Plan::Run(Some(intent)) = planned.0 else {
+    let Preflight::Run(Some(intent)) = planned.0 else {
         panic!("no intent")
     };
     for (content, words) in [

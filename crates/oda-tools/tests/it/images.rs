@@ -4,7 +4,7 @@ use std::io::Cursor;
 
 use image::{ImageFormat, RgbImage};
 use oda_core::Permissions::Workspace;
-use oda_tools::{Intake, intake};
+use oda_tools::{Media, classify_media};
 use serde_json::json;
 
 use crate::chat::*;
@@ -24,7 +24,7 @@ fn a_wide_image_is_scaled_and_a_fit_one_is_left_alone() {
         (ImageFormat::Jpeg, "image/jpeg"),
         (ImageFormat::WebP, "image/png"),
     ] {
-        let Intake::Image { bytes, media_type } = intake(&picture(9000, 9, format)) else {
+        let Media::Image { bytes, media_type } = classify_media(&picture(9000, 9, format)) else {
             panic!("{format:?}")
         };
         let scaled = image::load_from_memory(&bytes).unwrap();
@@ -35,8 +35,8 @@ fn a_wide_image_is_scaled_and_a_fit_one_is_left_alone() {
     }
     let small = picture(3, 3, ImageFormat::Png);
     assert_eq!(
-        intake(&small),
-        Intake::Image {
+        classify_media(&small),
+        Media::Image {
             bytes: small,
             media_type: "image/png".into()
         }
@@ -46,16 +46,16 @@ fn a_wide_image_is_scaled_and_a_fit_one_is_left_alone() {
 #[test]
 fn what_is_not_a_sound_image_is_text_or_other() {
     assert_eq!(
-        intake(b"GIF89a is a format"),
-        Intake::Text("GIF89a is a format".into())
+        classify_media(b"GIF89a is a format"),
+        Media::Text("GIF89a is a format".into())
     );
-    assert_eq!(intake(b"\xff\xfea\0"), Intake::Text("a".into()));
-    assert_eq!(intake(b"%PDF-1.7\n"), Intake::Other);
+    assert_eq!(classify_media(b"\xff\xfea\0"), Media::Text("a".into()));
+    assert_eq!(classify_media(b"%PDF-1.7\n"), Media::Other);
     let png = picture(30, 30, ImageFormat::Png);
-    assert_eq!(intake(&png[..png.len() / 2]), Intake::Other);
+    assert_eq!(classify_media(&png[..png.len() / 2]), Media::Other);
     let mut huge = picture(1, 1, ImageFormat::Gif);
     huge[6..10].fill(0xff);
-    assert_eq!(intake(&huge), Intake::Other);
+    assert_eq!(classify_media(&huge), Media::Other);
 }
 
 #[tokio::test]
@@ -87,7 +87,7 @@ fn a_photo_is_turned_upright() {
         b"\xff\xe1\0\x22Exif\0\0MM\0\x2a\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0";
     let mut photo = picture(8, 4, ImageFormat::Jpeg);
     photo.splice(2..2, *sideways);
-    let Intake::Image { bytes, .. } = intake(&photo) else {
+    let Media::Image { bytes, .. } = classify_media(&photo) else {
         panic!("not an image")
     };
     assert_eq!(

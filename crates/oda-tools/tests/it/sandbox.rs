@@ -92,7 +92,7 @@ async fn a_link_swapped_in_after_planning_is_not_followed() {
 async fn going_beyond_the_sandbox_asks_and_runs_once_approved() {
     let chat = Chat::new(Workspace);
     let leave = json!({"command": "touch ../by-command", "leave_sandbox": "to install it"});
-    let Plan::Ask(approval) = chat.plan("bash", &leave, false).0 else {
+    let Preflight::Ask(approval) = chat.plan("bash", &leave, false).0 else {
         panic!("it did not ask")
     };
     assert_eq!(
@@ -211,7 +211,7 @@ async fn commands_have_no_disks_no_rights_and_no_view_of_other_processes() {
     );
     assert_eq!(
         ok(chat.bash("cat /proc/[0-9]*/comm; true").await).replace("cat\n", ""),
-        "command-keeper\ncommand-keeper\nbash\n"
+        "command-supervisor\ncommand-supervisor\nbash\n"
     );
     refused(
         &chat,
@@ -619,7 +619,7 @@ fn a_scope_is_short_and_names_one_exact_command() {
         )
         .0
     {
-        Plan::Ask(approval) => approval.scope,
+        Preflight::Ask(approval) => approval.scope,
         plan => panic!("{plan:?}"),
     };
     assert_eq!(

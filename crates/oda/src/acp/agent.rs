@@ -20,7 +20,7 @@ use oda_host::{ChatHandle, Cursor, Host};
 use tokio::sync::mpsc::{self, UnboundedSender};
 
 use super::session::{Client, Mail, Session};
-use super::{error, intake};
+use super::{convert, error};
 use crate::cli::{PERMISSIONS, spelling};
 
 const PAGE_CHATS: usize = 200;
@@ -97,7 +97,7 @@ impl Agent {
     }
 
     async fn prepare(&self, chat: &ChatHandle, servers: Vec<McpServer>) -> Result<View> {
-        chat.set_mcp_servers(intake::mcp_servers(servers).map_err(error)?);
+        chat.set_mcp_servers(convert::mcp_servers(servers).map_err(error)?);
         chat.view().await.map_err(error)
     }
 
@@ -201,7 +201,7 @@ impl Agent {
     pub fn prompt(&self, request: PromptRequest, reply: Responder<PromptResponse>) -> Result<()> {
         let (open, draft) = (
             self.session(&request.session_id)?,
-            intake::draft(request.prompt).map_err(error)?,
+            convert::draft(request.prompt).map_err(error)?,
         );
         open.mailbox
             .send(Mail::Prompt(draft, Box::new(reply)))

@@ -8,7 +8,7 @@ use agent_client_protocol::v1::schema::{
 };
 use oda_core::text::head_and_tail;
 use oda_core::{Approval, CallEntry, CallId, CallStatus, Progress};
-use oda_host::inert;
+use oda_host::strip_controls;
 use serde_json::Value;
 
 use crate::hidden::{Change, visible};
@@ -29,7 +29,7 @@ fn update(call: &CallEntry, fields: ToolCallUpdateFields) -> SessionUpdate {
 fn verbatim(text: &str) -> ToolCallContent {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}\n{}\n{fence}", inert(text).trim_end()).into()
+    format!("{fence}\n{}\n{fence}", strip_controls(text).trim_end()).into()
 }
 
 pub fn announce(call: &CallEntry, cwd: &Path) -> SessionUpdate {

@@ -2,7 +2,7 @@
 
 mod agent;
 mod calls;
-mod intake;
+mod convert;
 mod lines;
 mod session;
 mod updates;

@@ -1,7 +1,7 @@
 //! The message box: editing, pastes and earlier messages.
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
-use oda_host::inert;
+use oda_host::strip_controls;
 use ratatui_core::buffer::Buffer;
 use ratatui_core::layout::Rect;
 use ratatui_core::style::{Modifier, Style};
@@ -75,7 +75,7 @@ impl Composer {
         for _ in 0..self.word().chars().count() {
             self.area.delete_char();
         }
-        self.area.insert_str(inert(text));
+        self.area.insert_str(strip_controls(text));
     }
 
     /// Empties the box.
@@ -95,7 +95,7 @@ impl Composer {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let lines = text.lines().count();
         if lines <= MAX_OPEN_PASTE_LINES && text.len() <= MAX_OPEN_PASTE_BYTES {
-            self.area.insert_str(inert(&text));
+            self.area.insert_str(strip_controls(&text));
         } else {
             let label = format!(
                 "[paste {}: {}]",
@@ -118,7 +118,7 @@ impl Composer {
         if text.len() > MAX_RESTORED_BYTES {
             self.paste(&text);
         } else {
-            self.area.insert_str(inert(&text));
+            self.area.insert_str(strip_controls(&text));
         }
     }
 

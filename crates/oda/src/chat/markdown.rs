@@ -1,6 +1,6 @@
 //! Markdown as rows, also while it streams: rows that more text cannot change are handed over once.
 
-use oda_host::inert;
+use oda_host::strip_controls;
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use ratatui_core::style::{Modifier, Style};
 
@@ -35,7 +35,7 @@ impl Stream {
             self.partial.rfind('\n').map_or(0, |at| at + 1)
         };
         self.open
-            .push_str(&inert(self.partial.drain(..end).as_str()));
+            .push_str(&strip_controls(self.partial.drain(..end).as_str()));
         let Layout {
             lines,
             settled,
@@ -74,7 +74,7 @@ impl Stream {
 
     /// The rows that may still change.
     pub fn rest(&self, width: usize) -> Vec<Row> {
-        Layout::of(&(self.open.clone() + &inert(&self.partial)), width)
+        Layout::of(&(self.open.clone() + &strip_controls(&self.partial)), width)
             .lines
             .into_iter()
             .skip(self.handed)

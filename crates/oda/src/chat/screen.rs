@@ -11,7 +11,7 @@ use crossterm::terminal::{
     EndSynchronizedUpdate,
 };
 use crossterm::{cursor, queue};
-use oda_host::inert;
+use oda_host::strip_controls;
 use ratatui_core::style::Style;
 use ratatui_crossterm::IntoCrossterm;
 
@@ -96,7 +96,7 @@ impl Screen {
             .into_crossterm();
             queue!(
                 out,
-                PrintStyledContent(style.apply(inert(&span.content).replace('\n', " ")))
+                PrintStyledContent(style.apply(strip_controls(&span.content).replace('\n', " ")))
             )
         })
     }

@@ -1,6 +1,6 @@
 //! Styled text, and fitting it to a width in terminal cells.
 
-use oda_host::inert;
+use oda_host::strip_controls;
 use ratatui_core::style::{Color, Modifier, Style};
 use ratatui_core::text::{Line, Span};
 use unicode_segmentation::UnicodeSegmentation;
@@ -25,7 +25,7 @@ const MEASURE: usize = 120;
 /// Text from anywhere, as part of one row.
 pub fn piece(text: impl AsRef<str>, style: Style) -> Piece {
     Span::styled(
-        inert(text.as_ref())
+        strip_controls(text.as_ref())
             .replace('\t', "    ")
             .replace('\n', " "),
         style,

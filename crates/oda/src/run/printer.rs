@@ -8,7 +8,7 @@ use oda_core::{
     Body, CallStatus, Channel, Code, Cut, Entry, Event, GoalEvent, Outcome, Progress, Refusal,
     Time, View,
 };
-use oda_host::Inert;
+use oda_host::ControlStripper;
 
 use crate::output::{note, say, say_json};
 
@@ -20,7 +20,7 @@ pub struct Printer {
     /// The streaming reply as far as it has come, and whether its last line is unfinished.
     reply: String,
     reply_line_open: bool,
-    inert: Inert,
+    stripper: ControlStripper,
     /// The step's calls that have not been announced.
     calls: HashMap<String, String>,
     /// The view as it was last.
@@ -73,7 +73,7 @@ impl Printer {
     fn stream(&mut self, text: &str) -> io::Result<()> {
         let was_blank = is_blank(&self.reply);
         self.reply.push_str(text);
-        let clean = self.inert.clean(if was_blank {
+        let clean = self.stripper.clean(if was_blank {
             self.reply.trim_start()
         } else {
             text
@@ -88,7 +88,7 @@ impl Printer {
     }
 
     fn end_reply(&mut self) -> io::Result<()> {
-        (self.reply, self.inert) = (String::new(), Inert::default());
+        (self.reply, self.stripper) = (String::new(), ControlStripper::default());
         if std::mem::take(&mut self.reply_line_open) {
             say("")
         } else {

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-use oda_testkit::{Answer, Computer, HANG, Running};
+use oda_testkit::{Answer, Computer, HANG, RunningOda};
 use serde_json::{Value, json};
 
 use crate::{complete, computer, outside};
@@ -15,7 +15,7 @@ use crate::{complete, computer, outside};
 const PIXEL: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
 
 struct Editor {
-    process: Running,
+    process: RunningOda,
     lines: Receiver<String>,
     session: Value,
     updates: Vec<Value>,
@@ -29,7 +29,7 @@ impl Editor {
             .stdout(Stdio::piped())
             .spawn();
         let (mut process, (sender, lines)) =
-            (Running(spawned.expect("oda starts")), mpsc::channel());
+            (RunningOda(spawned.expect("oda starts")), mpsc::channel());
         let output = BufReader::new(process.stdout.take().expect("a pipe"));
         std::thread::spawn(move || {
             output
@@ -390,7 +390,7 @@ fn a_closed_pipe_ends_it_quietly() {
         .stdout(writer)
         .stderr(Stdio::piped())
         .spawn();
-    let mut process = Running(spawned.expect("oda starts"));
+    let mut process = RunningOda(spawned.expect("oda starts"));
     process
         .stdin
         .as_mut()

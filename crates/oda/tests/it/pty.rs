@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use oda_testkit::{Computer, Running};
+use oda_testkit::{Computer, RunningOda};
 use pty_process::Size;
 use pty_process::blocking::Pty;
 
@@ -19,7 +19,7 @@ pub fn control(letter: char) -> String {
 }
 
 pub struct Terminal {
-    pub process: Running,
+    pub process: RunningOda,
     pty: Arc<Pty>,
     /// The emulator, and every byte that it was given.
     seen: Arc<Mutex<(vt100::Parser, Vec<u8>)>>,
@@ -61,7 +61,7 @@ impl Terminal {
             }
         });
         Self {
-            process: Running(spawned.expect("it starts")),
+            process: RunningOda(spawned.expect("it starts")),
             pty,
             seen,
         }

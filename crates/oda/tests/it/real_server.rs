@@ -4,7 +4,7 @@ use std::fs;
 use std::io::Read;
 use std::process::Stdio;
 
-use oda_testkit::{Computer, Running, until};
+use oda_testkit::{Computer, RunningOda, until};
 
 use crate::{assert_has, computer};
 
@@ -22,8 +22,8 @@ fn with_protocol(protocol: &str, more: &str) -> Computer {
     oda
 }
 
-fn mid_reply(oda: &Computer) -> (Running, impl Read + use<>) {
-    let mut running = Running(
+fn mid_reply(oda: &Computer) -> (RunningOda, impl Read + use<>) {
+    let mut running = RunningOda(
         oda.command(&["run", "--session", "b", LONG])
             .stdout(Stdio::piped())
             .spawn()

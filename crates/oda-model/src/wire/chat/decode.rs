@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use crate::fault::Fault;
 use crate::price::Tokens;
 use crate::wire::{
-    Decoded, Decoder, Flow, Live, count, extend, is_plain_id, list, room_for_part, text,
+    Decoded, Decoder, Flow, ReplySoFar, count, extend, is_plain_id, list, room_for_part, text,
 };
 
 const REASONING_MEMBERS: [&str; 2] = ["reasoning_content", "reasoning"];
@@ -56,7 +56,7 @@ impl OpenCall {
 }
 
 impl Decoder for Chunks {
-    fn event(&mut self, chunk: Value, live: &mut Live<'_>) -> Result<Flow, Fault> {
+    fn event(&mut self, chunk: Value, live: &mut ReplySoFar<'_>) -> Result<Flow, Fault> {
         let choice = &chunk["choices"][0];
         if let Some(error) = [&chunk["x_groq"]["error"], &choice["error"]]
             .into_iter()
@@ -92,7 +92,7 @@ impl Decoder for Chunks {
         self.finish.is_some() && self.means_finish
     }
 
-    fn finish(mut self: Box<Self>, _: &mut Live<'_>) -> Result<Decoded, Fault> {
+    fn finish(mut self: Box<Self>, _: &mut ReplySoFar<'_>) -> Result<Decoded, Fault> {
         let cut_off = match self.finish.as_deref() {
             None if !self.done => return Err(Fault::broke_off()),
             Some("model_context_window_exceeded") => return Err(Fault::window_full()),
@@ -117,7 +117,7 @@ impl Decoder for Chunks {
 }
 
 impl Chunks {
-    fn delta(&mut self, delta: &Value, live: &mut Live<'_>) -> Result<(), Fault> {
+    fn delta(&mut self, delta: &Value, live: &mut ReplySoFar<'_>) -> Result<(), Fault> {
         let member = REASONING_MEMBERS
             .into_iter()
             .find(|member| !text(&delta[member]).is_empty());
@@ -193,7 +193,7 @@ impl Chunks {
         Ok(())
     }
 
-    fn call(&mut self, delta: &Value, live: &mut Live<'_>) -> Result<(), Fault> {
+    fn call(&mut self, delta: &Value, live: &mut ReplySoFar<'_>) -> Result<(), Fault> {
         let (index, id, name) = (
             delta["index"].as_u64(),
             text(&delta["id"]),

@@ -5,7 +5,7 @@
 
 mod decode;
 
-use oda_core::Brief;
+use oda_core::RequestPrefix;
 use serde_json::{Value, json};
 
 use super::{Codec, Content, Decoder, Step, data_url};
@@ -18,10 +18,10 @@ const RESULT_IMAGES: &str = include_str!("../../../prompts/result_images.txt");
 pub(super) struct Chat;
 
 impl Codec for Chat {
-    fn opening(&self, model: &Model, brief: &Brief) -> (Value, Option<Value>) {
+    fn opening(&self, model: &Model, prefix: &RequestPrefix) -> (Value, Option<Value>) {
         let mut members = json!({"model": model.id});
-        if !brief.tools.is_empty() {
-            let tools = brief.tools.iter().map(|tool| {
+        if !prefix.tools.is_empty() {
+            let tools = prefix.tools.iter().map(|tool| {
                 let function =
                     json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters});
                 json!({"type": "function", "function": function})
@@ -30,7 +30,8 @@ impl Codec for Chat {
         }
         (
             members,
-            (!brief.system.is_empty()).then(|| json!({"role": "system", "content": brief.system})),
+            (!prefix.system.is_empty())
+                .then(|| json!({"role": "system", "content": prefix.system})),
         )
     }
 

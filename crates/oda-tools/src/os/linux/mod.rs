@@ -20,18 +20,18 @@ use self::mounts::Mounts;
 pub use self::rights::sandbox_means;
 use super::Folder;
 use super::tree::{Listed, exit, fork};
-use super::wire::{self, Guards, KEEPER_NAME, Outcome, Sandbox};
+use super::wire::{self, Guards, Outcome, SUPERVISOR_NAME, Sandbox};
 
 pub const LISTS_PROCESSES: bool = true;
 pub const SEND_FLAGS: SendFlags = SendFlags::NOSIGNAL;
 pub const TRAVERSE: OFlags = OFlags::PATH;
 
-/// Runs before `main`, so that a program whose `main` is not its own, such as a test, can be a keeper too.
+/// Runs before `main`, so that a program whose `main` is not its own, such as a test, can be a supervisor too.
 #[used]
 #[unsafe(link_section = ".init_array")]
 static BEFORE_MAIN: extern "C" fn() = {
     extern "C" fn before_main() {
-        super::take_over_if_keeper();
+        super::take_over_if_supervisor();
     }
     before_main
 };
@@ -43,7 +43,7 @@ pub fn own_program() -> io::Result<PathBuf> {
 
 /// Gives up Oda's name, and any descriptor that Oda itself had inherited.
 pub fn disown() -> io::Result<()> {
-    rustix::thread::set_name(&CString::new(KEEPER_NAME)?)?;
+    rustix::thread::set_name(&CString::new(SUPERVISOR_NAME)?)?;
     let names: Vec<_> = fs::read_dir("/proc/self/fd")?
         .flatten()
         .map(|entry| entry.file_name())
@@ -53,7 +53,7 @@ pub fn disown() -> io::Result<()> {
         .filter_map(|name| name.to_str()?.parse().ok())
         .filter(|&number| number > 2)
     {
-        // SAFETY: a keeper has opened nothing yet.
+        // SAFETY: a supervisor has opened nothing yet.
         unsafe { libc::close(descriptor) };
     }
     Ok(())

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Brief, Goal, LastTurn, MessageId, Mode, PlanItem, Settings, StepId, TurnId, Usage, UserMessage,
+    Goal, LastTurn, MessageId, Mode, PlanItem, RequestPrefix, Settings, StepId, TurnId, Usage,
+    UserMessage,
 };
 
 /// How many of the latest message ids are remembered, to make a repeated send harmless.
@@ -14,7 +15,7 @@ const REMEMBERED_IDS: usize = 4096;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Ledger {
+pub struct SavedState {
     pub title: String,
     pub settings: Settings,
     pub archived: bool,
@@ -34,7 +35,8 @@ pub struct Ledger {
     /// The goal has changed, and the model has not been told.
     pub goal_untold: bool,
 
-    pub brief: Arc<Brief>,
+    #[serde(rename = "brief")]
+    pub prefix: Arc<RequestPrefix>,
     pub model: String,
     pub window: Option<u64>,
     pub instructions: Option<String>,
@@ -66,7 +68,7 @@ pub struct Turn {
     pub owes_closing: bool,
 }
 
-impl Ledger {
+impl SavedState {
     pub(crate) fn accept(&mut self, id: &MessageId) {
         if !self.has_accepted(id) {
             if self.accepted.len() >= REMEMBERED_IDS {

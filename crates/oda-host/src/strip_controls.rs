@@ -4,9 +4,9 @@ use anstream::adapter::StripBytes;
 
 /// Cleans text that arrives in pieces, where a control sequence may span two.
 #[derive(Default)]
-pub struct Inert(StripBytes);
+pub struct ControlStripper(StripBytes);
 
-impl Inert {
+impl ControlStripper {
     pub fn clean(&mut self, text: &str) -> String {
         // These reorder what is shown, so that a command could look like another.
         let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -33,8 +33,8 @@ impl Inert {
     }
 }
 
-pub fn inert(text: &str) -> String {
-    Inert::default().clean(text)
+pub fn strip_controls(text: &str) -> String {
+    ControlStripper::default().clean(text)
 }
 
 /// One line of JSON that loses nothing and is safe to print: it also escapes the controls that JSON need not.
@@ -62,11 +62,11 @@ mod tests {
     #[test]
     fn control_sequences_go_and_text_stays() {
         assert_eq!(
-            inert("a\x1b[31mé\x1b]52;c;eA==\x07\tb\r\n\u{9b}\x08😀\u{202e}"),
+            strip_controls("a\x1b[31mé\x1b]52;c;eA==\x07\tb\r\n\u{9b}\x08😀\u{202e}"),
             "aé\tb\n😀"
         );
-        assert_eq!(inert("\x1b]0;never ends\nshown"), "\nshown");
-        let mut pieces = Inert::default();
+        assert_eq!(strip_controls("\x1b]0;never ends\nshown"), "\nshown");
+        let mut pieces = ControlStripper::default();
         assert_eq!(pieces.clean("a\x1b[3") + &pieces.clean("1mb"), "ab");
     }
 

@@ -3,8 +3,8 @@
 use std::ops::ControlFlow;
 
 use oda_core::{
-    Accepted, Chat, ChatId, Code, Command, Effect, Evidence, GoalCommand, Header, Input, Inquiry,
-    Intent, Line, Plan, Refusal, Rules, Settings, State, Time, View,
+    Accepted, Chat, ChatId, Code, Command, Effect, Evidence, GoalCommand, Header, Input, Intent,
+    Line, Preflight, PreflightRequest, Refusal, Rules, Settings, State, Time, View,
 };
 use oda_log::{Change, Encoding, Error, Log, NewLog, Observed, Place, Reader};
 
@@ -12,7 +12,7 @@ use crate::codec;
 
 /// The two quick looks at the outside that a chat needs between an input and its save. Neither changes anything.
 pub trait World {
-    fn plan(&mut self, chat: &Chat, inquiry: &Inquiry) -> Plan;
+    fn plan(&mut self, chat: &Chat, inquiry: &PreflightRequest) -> Preflight;
     /// What can be found out about a call that started and has no result.
     fn evidence(&self, intent: &Intent) -> Option<String>;
 }
@@ -25,7 +25,7 @@ pub struct News {
     pub written: Vec<Line>,
 }
 
-pub struct Keeper {
+pub struct DurableChat {
     chat: Chat,
     place: Place,
     encoding: Encoding,
@@ -38,9 +38,9 @@ pub struct Keeper {
     news: News,
 }
 
-impl Keeper {
+impl DurableChat {
     /// A chat that comes to be with its first save, so that a refused first message leaves nothing behind.
-    pub fn unborn(place: Place, encoding: Encoding, header: Header, rules: Rules) -> Self {
+    pub fn unsaved(place: Place, encoding: Encoding, header: Header, rules: Rules) -> Self {
         let chat = Chat::new(header, State::default(), rules);
         Self {
             chat,
@@ -63,12 +63,12 @@ impl Keeper {
     ) -> Result<Self, Refusal> {
         let log = Log::open(place.clone(), observed).map_err(|error| codec::refusal(id, error))?;
         let header = codec::header(id, log.header())?;
-        let mut keeper = Self {
+        let mut durable = Self {
             log: Some(log),
-            ..Self::unborn(place, Encoding::default(), header, rules)
+            ..Self::unsaved(place, Encoding::default(), header, rules)
         };
-        keeper.catch_up(Change::Reread, world)?;
-        Ok(keeper)
+        durable.catch_up(Change::Reread, world)?;
+        Ok(durable)
     }
 
     pub fn chat(&self) -> &Chat {
@@ -251,9 +251,9 @@ impl Keeper {
     }
 
     fn save(&mut self, acknowledging: bool, world: &mut dyn World) -> Result<(), Refusal> {
-        while let Some(inquiry) = self.chat.inquiry() {
+        while let Some(inquiry) = self.chat.preflight_request() {
             let plan = world.plan(&self.chat, inquiry);
-            self.chat.planned(plan);
+            self.chat.preflight_done(plan);
         }
         let Err(error) = self.write(acknowledging) else {
             return Ok(());

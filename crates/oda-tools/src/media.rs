@@ -19,27 +19,27 @@ pub const MAX_IMAGE_FILE_BYTES: u64 = 64 << 20;
 const MAX_DECODED_BYTES: u64 = 400 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Intake {
+pub enum Media {
     Text(String),
     Image { bytes: Vec<u8>, media_type: String },
     Other,
 }
 
 /// Judges by the bytes alone. A large image can take a second, so call it off the runtime.
-pub fn intake(bytes: &[u8]) -> Intake {
+pub fn classify_media(bytes: &[u8]) -> Media {
     if looks_like_image(bytes)
         && bytes.len() as u64 <= MAX_IMAGE_FILE_BYTES
         && let Ok(Ok((bytes, format))) = std::panic::catch_unwind(|| fit(bytes))
     {
-        return Intake::Image {
+        return Media::Image {
             bytes,
             media_type: format.to_mime_type().to_owned(),
         };
     }
     let text = Text::decode(bytes)
         .filter(|_| !bytes.starts_with(b"%PDF-") && !bytes.starts_with(b"\x89PNG"));
-    text.map_or(Intake::Other, |text| {
-        Intake::Text(String::from_utf8_lossy(&text.body).into_owned())
+    text.map_or(Media::Other, |text| {
+        Media::Text(String::from_utf8_lossy(&text.body).into_owned())
     })
 }
 
@@ -50,7 +50,7 @@ pub fn looks_like_image(start: &[u8]) -> bool {
 
 /// Stores `bytes` for the model to see, if they are a sound image. Blocks.
 pub fn store_image(bytes: &[u8], workspace: &Workspace) -> io::Result<Option<Image>> {
-    let Intake::Image { bytes, media_type } = intake(bytes) else {
+    let Media::Image { bytes, media_type } = classify_media(bytes) else {
         return Ok(None);
     };
     Ok(Some(Image {

@@ -7,12 +7,12 @@ use std::os::unix::net::UnixStream;
 use rustix::process::{Pid, setsid};
 
 use super::tree::{Children, exit, fork};
-use super::wire::{self, KEEPER_VARIABLE, Outcome, Setup};
+use super::wire::{self, Outcome, SUPERVISOR_VARIABLE, Setup};
 use super::{platform, runner};
 
-/// Never returns in a process that was started as a keeper. There must be no other thread yet.
-pub fn take_over_if_keeper() {
-    if std::env::var_os(KEEPER_VARIABLE).is_none() {
+/// Never returns in a process that was started as a supervisor. There must be no other thread yet.
+pub fn take_over_if_supervisor() {
+    if std::env::var_os(SUPERVISOR_VARIABLE).is_none() {
         return;
     }
     // SAFETY: Oda passes two sockets as stdin and stdout, and nothing else in this process uses them.
@@ -92,7 +92,7 @@ fn serve(control: &UnixStream, children: &Children) {
                 Ok(Some(runner)) => runners.push((runner, socket)),
                 Ok(None) => {
                     drop(runners);
-                    // SAFETY: this process never returns to the owner of `control`. Oda must see it close with the keeper.
+                    // SAFETY: this process never returns to the owner of `control`. Oda must see it close with the supervisor.
                     unsafe { libc::dup2(2, 0) };
                     let _ = runner::serve(&socket);
                     exit(true)

@@ -10,13 +10,13 @@ use oda_host::Paths;
 
 const FOLDER: &str = "servers";
 
-pub(crate) struct Beacon {
+pub(crate) struct PortFile {
     path: PathBuf,
     _lock: File,
 }
 
-impl Beacon {
-    pub fn light(paths: &Paths, port: u16) -> io::Result<Self> {
+impl PortFile {
+    pub fn create(paths: &Paths, port: u16) -> io::Result<Self> {
         let path = paths.write_private(&format!("{FOLDER}/{port}"), "")?;
         let lock = File::open(&path)?;
         lock.lock()?;
@@ -24,7 +24,7 @@ impl Beacon {
     }
 }
 
-impl Drop for Beacon {
+impl Drop for PortFile {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
     }

@@ -6,7 +6,7 @@ use oda_core::{
     check_prompt, official_zone,
 };
 use oda_log::Blobs;
-use oda_tools::Intake;
+use oda_tools::Media;
 
 use crate::clock::new_id;
 use crate::codec;
@@ -104,15 +104,15 @@ fn attach(upload: &Upload, shown_bytes: usize, blobs: &Blobs) -> std::io::Result
         .as_deref()
         .map(|stated| one_line(stated, 100))
         .filter(|stated| !stated.is_empty() && !stated.starts_with("image/"));
-    let (media_type, shown) = match oda_tools::intake(&upload.bytes) {
-        Intake::Image { bytes, media_type } => (
+    let (media_type, shown) = match oda_tools::classify_media(&upload.bytes) {
+        Media::Image { bytes, media_type } => (
             media_type.clone(),
             Some(Part::Image(Image {
                 hash: store(&bytes)?,
                 media_type,
             })),
         ),
-        Intake::Text(mut text) => {
+        Media::Text(mut text) => {
             if text.len() > shown_bytes {
                 text.truncate(text.floor_char_boundary(shown_bytes));
                 text.push_str("\n[The file goes on. Use read or grep for the rest.]\n");
@@ -128,7 +128,7 @@ fn attach(upload: &Upload, shown_bytes: usize, blobs: &Blobs) -> std::io::Result
                 }),
             )
         }
-        Intake::Other => (
+        Media::Other => (
             stated.unwrap_or_else(|| "application/octet-stream".to_owned()),
             None,
         ),
