@@ -310,7 +310,7 @@ fn the_browser_is_opened_without_the_token_on_a_command_line() {
         .status();
     assert!(written.unwrap().success());
     let mut web = oda.command(&["web", "--port", "0"]);
-    let _running = oda_testkit::Running(
+    let _running = oda_testkit::RunningOda(
         web.env("PATH", &oda.work)
             .stdout(std::process::Stdio::null())
             .spawn()

@@ -373,7 +373,7 @@ fn a_signal_ends_a_run_whose_output_nobody_reads() {
         .command(&["run", "--session", "a", "go"])
         .stdout(Stdio::piped())
         .spawn();
-    let mut running = oda_testkit::Running(spawned.unwrap());
+    let mut running = oda_testkit::RunningOda(spawned.unwrap());
     until(|| fs::metadata(oda.log("a")).is_ok_and(|log| log.len() > 500_000));
     running.signal("TERM");
     assert_eq!(running.exit_code(), Some(143));
