@@ -15,7 +15,7 @@ use serde_json::json;
 
 use crate::fault::Fault;
 use crate::history::History;
-use crate::wire::{self, Decoded, Wish};
+use crate::wire::{self, Decoded, ReasoningOptions};
 use crate::{Model, Protocol, http, stream};
 
 pub struct Conversation {
@@ -49,25 +49,25 @@ impl Conversation {
             .refused_effort
             .as_ref()
             .is_some_and(|(origin, old)| *origin == model.origin && *old == effort);
-        let wish = if refused {
-            Wish::Nothing
+        let reasoning = if refused {
+            ReasoningOptions::Omitted
         } else {
-            Wish::Effort(effort)
+            ReasoningOptions::Effort(effort)
         };
-        let closing = self.closing(model, wish, request);
-        self.attempt(model, request, closing.clone(), on_delta)
+        let tail = self.request_tail(model, reasoning, request);
+        self.attempt(model, request, tail.clone(), on_delta)
             .await
             .map_err(|mut fault| {
                 // What the request can do without must not end a chat that nobody is watching.
                 let again = ModelErrorKind::Passing { wait_ms: Some(0) };
                 if fault.blames_images() && self.history.refuse_images() {
-                    (fault.kind, fault.way_out) =
+                    (fault.kind, fault.advice) =
                         (again, "The images so far are left out from now on.");
                 } else if fault.blames_effort()
-                    && closing != self.closing(model, Wish::Nothing, request)
+                    && tail != self.request_tail(model, ReasoningOptions::Omitted, request)
                 {
                     self.refused_effort = Some((model.origin.clone(), effort));
-                    (fault.kind, fault.way_out) = (
+                    (fault.kind, fault.advice) = (
                         again,
                         "The model's own settings for reasoning are used from now on.",
                     );
@@ -80,7 +80,7 @@ impl Conversation {
         &mut self,
         model: &Model,
         request: &Request,
-        closing: Bytes,
+        tail: Bytes,
         on_delta: &mut (dyn FnMut(Channel, &str) + Send),
     ) -> Result<Completion, Fault> {
         let (endpoint, protocol) = (&model.endpoint, model.endpoint.dialect.protocol);
@@ -88,7 +88,7 @@ impl Conversation {
             server.ensure_running(endpoint).await?;
         }
         let mut pieces = self.history.encode(model, request, &self.files_dir);
-        pieces.push(closing);
+        pieces.push(tail);
         let post = (endpoint.request(Method::POST, endpoint.url(protocol.path())))
             .header(CONTENT_TYPE, "application/json")
             .header(ACCEPT, "text/event-stream")
@@ -96,7 +96,7 @@ impl Conversation {
             .body(Body::wrap_stream(futures_util::stream::iter(
                 pieces.into_iter().map(Ok::<_, Infallible>),
             )));
-        let response = http::answer(post, model.provider.idle).await?;
+        let response = http::send(post, model.provider.idle).await?;
         let decoded = stream::read(
             response,
             wire::codec(protocol).decoder(),
@@ -104,16 +104,16 @@ impl Conversation {
             on_delta,
         )
         .await?;
-        model.learn().await;
+        model.probe_after_reply().await;
         complete(model, request, decoded)
     }
 
     /// What follows the messages: all that may change from one request to the next.
-    fn closing(&self, model: &Model, wish: Wish, request: &Request) -> Bytes {
+    fn request_tail(&self, model: &Model, reasoning: ReasoningOptions, request: &Request) -> Bytes {
         let dialect = &model.endpoint.dialect;
         let mut options = json!({"stream": true});
         if let Some(cap) = model.provider.config.max_output_tokens {
-            options[dialect.cap_member] = cap.into();
+            options[dialect.max_tokens_member] = cap.into();
         }
         if let Some(member) = dialect.chat_member {
             options[member] = self.chat.as_str().into();
@@ -121,10 +121,10 @@ impl Conversation {
         if !request.may_call && !request.prefix.tools.is_empty() {
             options["tool_choice"] = "none".into();
         }
-        wire::codec(dialect.protocol).adjust(&mut options, model, wish, request);
-        let effort = match wish {
-            Wish::Effort(effort) => dialect.effort(effort),
-            Wish::Nothing => "",
+        wire::codec(dialect.protocol).adjust(&mut options, model, reasoning, request);
+        let effort = match reasoning {
+            ReasoningOptions::Effort(effort) => dialect.effort(effort),
+            ReasoningOptions::Omitted => "",
         };
         let members = [&wire::members(&options), dialect.members, effort];
         let members: Vec<&str> = members

@@ -13,9 +13,9 @@ pub(crate) struct Dialect {
     /// JSON members for each effort, from none to max. The Messages protocol goes by the model instead.
     pub efforts: [&'static str; 5],
     /// JSON members for when no effort is set.
-    pub usual_effort: &'static str,
+    pub default_effort: &'static str,
     /// The member that takes the output limit.
-    pub cap_member: &'static str,
+    pub max_tokens_member: &'static str,
     /// The member that takes the chat's id, which keeps a chat with the machine that has its cache.
     pub chat_member: Option<&'static str>,
     /// The header that takes the key, and what comes before the key in it.
@@ -59,8 +59,8 @@ const CHAT: Dialect = Dialect {
         r#""reasoning_effort":"high""#,
         r#""reasoning_effort":"high""#,
     ],
-    usual_effort: "",
-    cap_member: "max_tokens",
+    default_effort: "",
+    max_tokens_member: "max_tokens",
     chat_member: None,
     key_header: ("authorization", "Bearer "),
     headers: &[],
@@ -88,7 +88,7 @@ const RESPONSES: Dialect = Dialect {
         r#""reasoning":{"effort":"high","summary":"auto"}"#,
         r#""reasoning":{"effort":"xhigh","summary":"auto"}"#,
     ],
-    cap_member: "max_output_tokens",
+    max_tokens_member: "max_output_tokens",
     ..CHAT
 };
 
@@ -115,14 +115,14 @@ pub(crate) const DIALECTS: &[Dialect] = &[
     },
     Dialect {
         name: "openai",
-        usual_effort: r#""reasoning":{"summary":"auto"}"#,
+        default_effort: r#""reasoning":{"summary":"auto"}"#,
         chat_member: Some("prompt_cache_key"),
         probe: Probe::None,
         ..RESPONSES
     },
     Dialect {
         name: "openai",
-        cap_member: "max_completion_tokens",
+        max_tokens_member: "max_completion_tokens",
         chat_member: Some("prompt_cache_key"),
         probe: Probe::None,
         ..CHAT
@@ -171,7 +171,7 @@ pub(crate) const DIALECTS: &[Dialect] = &[
     Dialect {
         name: "groq",
         members: "",
-        cap_member: "max_completion_tokens",
+        max_tokens_member: "max_completion_tokens",
         ..CHAT
     },
     Dialect {
@@ -239,6 +239,6 @@ impl Dialect {
     }
 
     pub fn effort(&self, effort: Option<Effort>) -> &'static str {
-        effort.map_or(self.usual_effort, |effort| self.efforts[effort as usize])
+        effort.map_or(self.default_effort, |effort| self.efforts[effort as usize])
     }
 }

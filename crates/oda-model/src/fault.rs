@@ -8,14 +8,14 @@ use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-/// A failure whose words may still hold the key. `Endpoint::error` makes it fit to be shown.
+/// A failure whose message may still hold the key. `Endpoint::error` makes it fit to be shown.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Fault {
     pub kind: ModelErrorKind,
     pub status: Option<u16>,
-    pub words: String,
+    pub message: String,
     /// Empty where the status tells the way out. `{address}` stands for the base URL.
-    pub way_out: &'static str,
+    pub advice: &'static str,
 }
 
 const PASSING: ModelErrorKind = ModelErrorKind::Passing { wait_ms: None };
@@ -86,17 +86,17 @@ const FINAL_TYPES: &[&str] = &[
 ];
 
 impl Fault {
-    pub fn new(kind: ModelErrorKind, words: impl Into<String>, way_out: &'static str) -> Self {
+    pub fn new(kind: ModelErrorKind, message: impl Into<String>, advice: &'static str) -> Self {
         Self {
             kind,
             status: None,
-            words: words.into(),
-            way_out,
+            message: message.into(),
+            advice,
         }
     }
 
-    pub fn passing(words: impl Into<String>) -> Self {
-        Self::new(PASSING, words, "")
+    pub fn passing(message: impl Into<String>) -> Self {
+        Self::new(PASSING, message, "")
     }
 
     pub fn broke_off() -> Self {
@@ -113,15 +113,15 @@ impl Fault {
 
     /// The provider ended the reply for what it or the request held. `reason` is the protocol's word for that.
     pub fn filtered(reason: &str) -> Self {
-        let words = format!("the provider's content filter ended the reply (\"{reason}\")");
+        let message = format!("the provider's content filter ended the reply (\"{reason}\")");
         Self::new(
             ModelErrorKind::Final,
-            words,
+            message,
             "Change the request, or choose another model.",
         )
     }
 
-    pub fn too_much(what: &str) -> Self {
+    pub fn too_large(what: &str) -> Self {
         Self::new(
             ModelErrorKind::Final,
             format!("the reply has more than {what}"),
@@ -129,19 +129,19 @@ impl Fault {
         )
     }
 
-    pub fn wrong_server(words: impl Into<String>) -> Self {
+    pub fn wrong_server(message: impl Into<String>) -> Self {
         Self::new(
             ModelErrorKind::Final,
-            words,
+            message,
             "Check the protocol and the base_url, {address}.",
         )
     }
 
-    pub fn silence(waited: Duration) -> Self {
-        let words = format!("nothing came for {} seconds", waited.as_secs_f64());
+    pub fn timed_out(waited: Duration) -> Self {
+        let message = format!("nothing came for {} seconds", waited.as_secs_f64());
         Self::new(
             PASSING,
-            words,
+            message,
             "Check the server at {address}; a slow one needs a longer idle_timeout.",
         )
     }
@@ -153,12 +153,12 @@ impl Fault {
             std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).last();
         let cause = cause.map(ToString::to_string).unwrap_or_default();
         if unusable || cause.contains("certificate") {
-            let way_out =
+            let advice =
                 "Check {address} and the system's certificates; SSL_CERT_FILE names others.";
             Self::new(
                 ModelErrorKind::Final,
                 format!("no secure connection: {cause}"),
-                way_out,
+                advice,
             )
         } else if connecting {
             Self::new(
@@ -171,13 +171,13 @@ impl Fault {
         }
     }
 
-    pub fn of_response(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Self {
+    pub fn from_response(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Self {
         let text = || String::from_utf8_lossy(body).trim().to_owned();
         let body = serde_json::from_slice(body).unwrap_or_else(|_| Value::String(text()));
-        let mut fault = read(&body, Some(status.as_u16()), headers);
+        let mut fault = classify(&body, Some(status.as_u16()), headers);
         // A gateway's page says nothing that its status does not.
-        if fault.words.is_empty() || fault.words.starts_with('<') {
-            fault.words = status
+        if fault.message.is_empty() || fault.message.starts_with('<') {
+            fault.message = status
                 .canonical_reason()
                 .unwrap_or("the request failed")
                 .to_owned();
@@ -186,8 +186,8 @@ impl Fault {
     }
 
     /// An error that came after HTTP 200.
-    pub fn of_event(event: &Value) -> Self {
-        read(event, None, &HeaderMap::new())
+    pub fn from_event(event: &Value) -> Self {
+        classify(event, None, &HeaderMap::new())
     }
 
     /// Whether the provider refused the request for its images. Such a request would fail for ever.
@@ -208,12 +208,12 @@ impl Fault {
     }
 
     fn mentions(&self, needles: &[&str]) -> bool {
-        let words = self.words.to_lowercase();
-        needles.iter().any(|needle| words.contains(needle))
+        let message = self.message.to_lowercase();
+        needles.iter().any(|needle| message.contains(needle))
     }
 }
 
-fn read(body: &Value, status: Option<u16>, headers: &HeaderMap) -> Fault {
+fn classify(body: &Value, status: Option<u16>, headers: &HeaderMap) -> Fault {
     let body = body.get(0).unwrap_or(body);
     let error = body
         .get("error")
@@ -222,9 +222,9 @@ fn read(body: &Value, status: Option<u16>, headers: &HeaderMap) -> Fault {
     let said = [error, &error["message"], &error["detail"]]
         .into_iter()
         .find_map(Value::as_str);
-    let mut words = said.map_or_else(|| error.to_string(), str::to_owned);
+    let mut message = said.map_or_else(|| error.to_string(), str::to_owned);
     if let Some(upstream) = error["metadata"]["raw"].as_str() {
-        words = format!("{words}: {upstream}");
+        message = format!("{message}: {upstream}");
     }
     let labels = [
         "/type",
@@ -239,7 +239,7 @@ fn read(body: &Value, status: Option<u16>, headers: &HeaderMap) -> Fault {
             .and_then(Value::as_str)
             .unwrap_or_default()
     });
-    let text = format!("{} {words}", labels.join(" ")).to_lowercase();
+    let text = format!("{} {message}", labels.join(" ")).to_lowercase();
     let has = |needles: &[&str]| needles.iter().any(|needle| text.contains(needle));
 
     let numbered = error["code"]
@@ -248,7 +248,7 @@ fn read(body: &Value, status: Option<u16>, headers: &HeaderMap) -> Fault {
     let code = status.or(numbered.filter(|code| (400..600).contains(code)));
     let wait_ms = wait_hint(headers, error);
     let passing = ModelErrorKind::Passing { wait_ms };
-    let (kind, way_out) = if has(NO_MONEY_CODES)
+    let (kind, advice) = if has(NO_MONEY_CODES)
         || (wait_ms.is_none() && (code == Some(402) || has(NO_MONEY_WORDS)))
     {
         (
@@ -294,8 +294,8 @@ fn read(body: &Value, status: Option<u16>, headers: &HeaderMap) -> Fault {
     Fault {
         kind,
         status: code,
-        words,
-        way_out,
+        message,
+        advice,
     }
 }
 

@@ -22,7 +22,7 @@ const FILE_MISSING: &str = include_str!("../prompts/file_missing.txt");
 
 /// Everything but the messages that the encoded bytes depend on.
 #[derive(PartialEq)]
-struct Basis {
+struct EncodingKey {
     origin: String,
     dialect: &'static str,
     takes_images: bool,
@@ -30,7 +30,7 @@ struct Basis {
 
 #[derive(Default)]
 pub(crate) struct History {
-    basis: Option<(Basis, Arc<RequestPrefix>)>,
+    key: Option<(EncodingKey, Arc<RequestPrefix>)>,
     messages: Vec<Arc<Message>>,
     /// The request from its first byte to the end of its last message.
     pieces: Vec<Bytes>,
@@ -55,13 +55,13 @@ impl History {
     /// The request up to its last message, inside the still open array of messages.
     pub fn encode(&mut self, model: &Model, request: &Request, files_dir: &Path) -> Vec<Bytes> {
         let dialect = &model.endpoint.dialect;
-        let basis = Basis {
+        let key = EncodingKey {
             origin: model.origin.clone(),
             dialect: dialect.name,
             takes_images: model.takes_images(),
         };
         let (codec, mut bytes) = (wire::codec(dialect.protocol), Vec::new());
-        let same_model = self.basis.as_ref().is_some_and(|(old, _)| *old == basis);
+        let same_model = self.key.as_ref().is_some_and(|(old, _)| *old == key);
         if !same_model || !self.is_start_of(request, dialect.joins_prompts) {
             let refused = if same_model {
                 std::mem::take(&mut self.refused)
@@ -69,11 +69,11 @@ impl History {
                 HashSet::new()
             };
             *self = Self {
-                basis: Some((basis, Arc::clone(&request.prefix))),
+                key: Some((key, Arc::clone(&request.prefix))),
                 refused,
                 ..Self::default()
             };
-            let (members, first) = codec.opening(model, &request.prefix);
+            let (members, first) = codec.request_head(model, &request.prefix);
             bytes.extend(
                 format!(
                     "{{{},\"{}\":[",
@@ -128,7 +128,7 @@ impl History {
         !self.pieces.is_empty()
             && !reopens
             && self
-                .basis
+                .key
                 .as_ref()
                 .is_some_and(|(_, prefix)| same(prefix, &request.prefix))
             && start.iter().zip(&self.messages).all(|(a, b)| same(a, b))
@@ -176,10 +176,7 @@ impl History {
 
     fn image(&mut self, image: &Image, files_dir: &Path) -> Content {
         if self.refused.contains(&image.hash)
-            || self
-                .basis
-                .as_ref()
-                .is_some_and(|(basis, _)| !basis.takes_images)
+            || self.key.as_ref().is_some_and(|(key, _)| !key.takes_images)
         {
             return Content::Text(IMAGE_LEFT_OUT.to_owned());
         }

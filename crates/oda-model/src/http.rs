@@ -92,11 +92,11 @@ impl Endpoint {
     }
 
     pub fn url(&self, path: &str) -> Url {
-        self.beside("", path)
+        self.sibling_url("", path)
     }
 
     /// The URL of `path` once `suffix` is taken off the base, where servers keep their own API.
-    pub fn beside(&self, suffix: &str, path: &str) -> Url {
+    pub fn sibling_url(&self, suffix: &str, path: &str) -> Url {
         let (mut url, base) = (self.base.clone(), self.base.path().trim_end_matches('/'));
         url.set_path(&format!(
             "{}{path}",
@@ -139,14 +139,16 @@ impl Endpoint {
             .filter(|key| key.len() >= 4)
             .into_iter()
             .chain(query);
-        let words = secrets.fold(fault.words, |words, secret| words.replace(&secret, "[key]"));
-        let words = oda_core::text::one_line(&words, 1500);
+        let cause = secrets.fold(fault.message, |cause, secret| {
+            cause.replace(&secret, "[key]")
+        });
+        let cause = oda_core::text::one_line(&cause, 1500);
         let status = fault
             .status
             .map(|status| format!(" (HTTP {status})"))
             .unwrap_or_default();
-        let way_out = match (fault.status, &self.key_variable) {
-            _ if !fault.way_out.is_empty() => fault.way_out.replace("{address}", &self.address()),
+        let advice = match (fault.status, &self.key_variable) {
+            _ if !fault.advice.is_empty() => fault.advice.replace("{address}", &self.address()),
             (Some(401 | 403), Some(variable)) => {
                 format!("Check the key in {variable}, or save one with `oda setup`.")
             }
@@ -165,9 +167,9 @@ impl Endpoint {
             _ => String::new(),
         };
         let message = format!(
-            "{}{status}: {}. {way_out}",
+            "{}{status}: {}. {advice}",
             self.provider,
-            words.trim_end_matches('.')
+            cause.trim_end_matches('.')
         );
         ModelError {
             kind: fault.kind,
@@ -177,10 +179,10 @@ impl Endpoint {
 }
 
 /// Sends a request, and turns any answer but a success into a fault.
-pub(crate) async fn answer(request: RequestBuilder, patience: Duration) -> Result<Response, Fault> {
-    let sent = tokio::time::timeout(patience, request.send())
+pub(crate) async fn send(request: RequestBuilder, time_limit: Duration) -> Result<Response, Fault> {
+    let sent = tokio::time::timeout(time_limit, request.send())
         .await
-        .map_err(|_| Fault::silence(patience))?;
+        .map_err(|_| Fault::timed_out(time_limit))?;
     let mut response = sent.map_err(Fault::transport)?;
     if response.status().is_success() {
         return Ok(response);
@@ -188,28 +190,31 @@ pub(crate) async fn answer(request: RequestBuilder, patience: Duration) -> Resul
     // The status says enough if the body breaks off.
     let mut body = Vec::new();
     let reading = read_into(&mut response, &mut body, MAX_ERROR_BYTES);
-    let _ = tokio::time::timeout(patience.min(Duration::from_secs(10)), reading).await;
-    Err(Fault::of_response(
+    let _ = tokio::time::timeout(time_limit.min(Duration::from_secs(10)), reading).await;
+    Err(Fault::from_response(
         response.status(),
         response.headers(),
         &body,
     ))
 }
 
-/// Fetches a JSON document within `patience`.
-pub(crate) async fn document(request: RequestBuilder, patience: Duration) -> Result<Value, Fault> {
+/// Fetches a JSON document within `time_limit`.
+pub(crate) async fn fetch_json(
+    request: RequestBuilder,
+    time_limit: Duration,
+) -> Result<Value, Fault> {
     let mut body = Vec::new();
     let fetch = async {
         read_into(
-            &mut answer(request, patience).await?,
+            &mut send(request, time_limit).await?,
             &mut body,
             MAX_DOCUMENT_BYTES,
         )
         .await
     };
-    tokio::time::timeout(patience, fetch)
+    tokio::time::timeout(time_limit, fetch)
         .await
-        .map_err(|_| Fault::silence(patience))??;
+        .map_err(|_| Fault::timed_out(time_limit))??;
     serde_json::from_slice(&body)
         .map_err(|_| Fault::wrong_server("the answer is not JSON of at most 32 MiB"))
 }

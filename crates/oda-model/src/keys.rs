@@ -17,7 +17,7 @@ const MAX_KEY_BYTES: usize = 8192;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Saved {
+pub(crate) enum SavedKey {
     Key(String),
     Keychain,
 }
@@ -37,7 +37,7 @@ impl KeyFile {
         self.folder.join("keys.json")
     }
 
-    pub fn read(&self) -> Result<BTreeMap<String, Saved>, Refusal> {
+    pub fn read(&self) -> Result<BTreeMap<String, SavedKey>, Refusal> {
         let unreadable = |cause: String| {
             let message = format!(
                 "{} cannot be read: {cause}. Mend it or delete it",
@@ -53,7 +53,7 @@ impl KeyFile {
             _ => return Ok(BTreeMap::new()),
         };
         // The parser's own message may quote a key.
-        let keys: BTreeMap<String, Saved> =
+        let keys: BTreeMap<String, SavedKey> =
             serde_json::from_str(text.trim_start_matches('\u{feff}'))
                 .map_err(|error| unreadable(format!("line {} is not valid", error.line())))?;
         Ok(keys
@@ -90,9 +90,9 @@ impl KeyFile {
         let _lock = self.lock().map_err(failed)?;
         let mut keys = self.read()?;
         let (saved, place) = match keychain::store(environment, &self.account(provider), key) {
-            true => (Saved::Keychain, "the system's keychain".to_owned()),
+            true => (SavedKey::Keychain, "the system's keychain".to_owned()),
             false => (
-                Saved::Key(key.to_owned()),
+                SavedKey::Key(key.to_owned()),
                 format!("{}, which only you can read", self.path().display()),
             ),
         };
@@ -116,7 +116,7 @@ impl KeyFile {
     }
 
     /// A link to the file stays a link.
-    fn replace(&self, keys: &BTreeMap<String, Saved>) -> io::Result<()> {
+    fn replace(&self, keys: &BTreeMap<String, SavedKey>) -> io::Result<()> {
         let path = self.path().canonicalize().unwrap_or_else(|_| self.path());
         let folder = path.parent().unwrap_or(&self.folder);
         // A temporary file is made with mode 0600.

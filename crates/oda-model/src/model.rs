@@ -23,7 +23,7 @@ pub struct Model {
     pub(crate) server: Option<Server>,
     facts: RwLock<Arc<Facts>>,
     /// The server named no window at first, as one does that is down or has yet to load the model.
-    ask_again: AtomicBool,
+    needs_probe: AtomicBool,
     catalog_window: Arc<OnceLock<u64>>,
 }
 
@@ -59,7 +59,7 @@ impl Model {
             provider: provider.clone(),
             endpoint,
             server: None,
-            ask_again: AtomicBool::new(asks && facts.window.is_none()),
+            needs_probe: AtomicBool::new(asks && facts.window.is_none()),
             facts: RwLock::new(Arc::new(facts)),
             catalog_window,
         }
@@ -113,9 +113,9 @@ impl Model {
     }
 
     /// Asks once more for what could not be learnt before the server had answered a request.
-    pub(crate) async fn learn(&self) {
-        if self.ask_again.swap(false, Ordering::Relaxed) {
-            self.ask(&|_| {}).await;
+    pub(crate) async fn probe_after_reply(&self) {
+        if self.needs_probe.swap(false, Ordering::Relaxed) {
+            self.probe(&|_| {}).await;
         }
     }
 
@@ -124,13 +124,13 @@ impl Model {
         let may_change = self.facts().may_change
             || matches!(self.endpoint.dialect.probe, Probe::Ollama | Probe::LmStudio);
         if may_change && self.server.is_none() && self.provider.config.context_window.is_none() {
-            let is_known = self.ask(progress).await;
-            self.ask_again.store(!is_known, Ordering::Relaxed);
+            let is_known = self.probe(progress).await;
+            self.needs_probe.store(!is_known, Ordering::Relaxed);
         }
     }
 
     /// False if the server named no window. What was known before then stays.
-    async fn ask(&self, progress: &(dyn Fn(String) + Sync)) -> bool {
+    async fn probe(&self, progress: &(dyn Fn(String) + Sync)) -> bool {
         let facts = probe::facts(&self.endpoint, &self.id, progress).await;
         let is_known = facts.window.is_some();
         if is_known {

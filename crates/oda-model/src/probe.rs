@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use crate::Protocol;
 use crate::dialect::Probe;
 use crate::fault::Fault;
-use crate::http::{Endpoint, document, is_loopback};
+use crate::http::{Endpoint, fetch_json, is_loopback};
 
-const LOCAL_PATIENCE: Duration = Duration::from_secs(2);
-const REMOTE_PATIENCE: Duration = Duration::from_secs(6);
-const LOAD_PATIENCE: Duration = Duration::from_secs(300);
+const LOCAL_TIMEOUT: Duration = Duration::from_secs(2);
+const REMOTE_TIMEOUT: Duration = Duration::from_secs(6);
+const LOAD_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// What a server said of a model. None is not known.
 #[derive(Clone, Debug, Default)]
@@ -26,16 +26,16 @@ pub(crate) struct Facts {
     pub may_change: bool,
 }
 
-fn patience(endpoint: &Endpoint) -> Duration {
+fn time_limit(endpoint: &Endpoint) -> Duration {
     if is_loopback(&endpoint.base) {
-        LOCAL_PATIENCE
+        LOCAL_TIMEOUT
     } else {
-        REMOTE_PATIENCE
+        REMOTE_TIMEOUT
     }
 }
 
 async fn get(endpoint: &Endpoint, url: reqwest::Url) -> Result<Value, Fault> {
-    document(endpoint.request(Method::GET, url), patience(endpoint)).await
+    fetch_json(endpoint.request(Method::GET, url), time_limit(endpoint)).await
 }
 
 async fn entries(endpoint: &Endpoint) -> Result<Vec<Value>, Fault> {
@@ -142,7 +142,7 @@ async fn listed(
 }
 
 async fn llama_cpp(endpoint: &Endpoint, id: &str) -> Option<Facts> {
-    let mut url = endpoint.beside("/v1", "/props");
+    let mut url = endpoint.sibling_url("/v1", "/props");
     url.query_pairs_mut().append_pair("model", id);
     let props = get(endpoint, url).await.ok()?;
     let window = tokens(&props, &["/default_generation_settings/n_ctx"]);
@@ -157,9 +157,12 @@ async fn llama_cpp(endpoint: &Endpoint, id: &str) -> Option<Facts> {
 async fn gemini(endpoint: &Endpoint, id: &str) -> Option<Facts> {
     let mut native = endpoint.clone();
     native.dialect.key_header = ("x-goog-api-key", "");
-    let model = get(&native, native.beside("/openai", &format!("/models/{id}")))
-        .await
-        .ok()?;
+    let model = get(
+        &native,
+        native.sibling_url("/openai", &format!("/models/{id}")),
+    )
+    .await
+    .ok()?;
     Some(Facts {
         window: tokens(&model, &["/inputTokenLimit"]),
         ..Facts::default()
@@ -167,7 +170,7 @@ async fn gemini(endpoint: &Endpoint, id: &str) -> Option<Facts> {
 }
 
 async fn lm_studio(endpoint: &Endpoint, id: &str) -> Option<Facts> {
-    let list = get(endpoint, endpoint.beside("/v1", "/api/v1/models"))
+    let list = get(endpoint, endpoint.sibling_url("/v1", "/api/v1/models"))
         .await
         .ok()?;
     let model = list["models"]
@@ -197,14 +200,14 @@ async fn ollama(
             &["/context_length"],
         )
     };
-    let loaded = endpoint.beside("/v1", "/api/ps");
+    let loaded = endpoint.sibling_url("/v1", "/api/ps");
     let mut found = window(get(endpoint, loaded.clone()).await.ok()?);
     if found.is_none() {
         progress(format!("Loading {id}"));
-        let load = endpoint.request(Method::POST, endpoint.beside("/v1", "/api/generate"));
-        document(
+        let load = endpoint.request(Method::POST, endpoint.sibling_url("/v1", "/api/generate"));
+        fetch_json(
             load.json(&json!({"model": id, "stream": false})),
-            LOAD_PATIENCE,
+            LOAD_TIMEOUT,
         )
         .await
         .ok()?;

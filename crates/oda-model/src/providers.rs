@@ -10,7 +10,7 @@ use reqwest::Url;
 use tokio::sync::OnceCell;
 
 use crate::http::{Clients, Endpoint};
-use crate::keys::{self, KeyFile, Saved};
+use crate::keys::{self, KeyFile, SavedKey};
 use crate::preset::{GGUF, PRESETS};
 use crate::price::{self, Tokens};
 use crate::provider::{Provider, provider_name};
@@ -27,10 +27,10 @@ pub struct Providers {
     clients: Clients,
     key_file: KeyFile,
     /// Keys that went into the keychain or came out of it, by provider.
-    unlocked: Mutex<BTreeMap<String, String>>,
+    keychain_cache: Mutex<BTreeMap<String, String>>,
     models: Mutex<Models>,
     /// The provider and id of the model that was found without a name.
-    found: Mutex<Option<(String, String)>>,
+    default_model: Mutex<Option<(String, String)>>,
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -78,9 +78,9 @@ impl Providers {
             key_file: KeyFile::new(&data_dir),
             data_dir,
             clients: Clients::default(),
-            unlocked: Mutex::default(),
+            keychain_cache: Mutex::default(),
             models: Mutex::default(),
-            found: Mutex::default(),
+            default_model: Mutex::default(),
         })
     }
 
@@ -115,12 +115,12 @@ impl Providers {
             .unwrap_or_default()
             .into_values()
             .filter_map(|saved| match saved {
-                Saved::Key(key) => Some(key),
-                Saved::Keychain => None,
+                SavedKey::Key(key) => Some(key),
+                SavedKey::Keychain => None,
             });
         let all = set
             .chain(saved)
-            .chain(locked(&self.unlocked).clone().into_values());
+            .chain(locked(&self.keychain_cache).clone().into_values());
         all.map(|key| keys::clean(&key, "").unwrap_or(key))
             .collect::<BTreeSet<_>>()
             .into_iter()
@@ -158,15 +158,15 @@ impl Providers {
     ) -> Result<Arc<Model>, Refusal> {
         if let Some(name) = name {
             let (provider, id) = self.parse(name)?;
-            return self.named(provider, id, progress).await;
+            return self.open_model(provider, id, progress).await;
         }
-        let earlier = locked(&self.found).clone();
+        let earlier = locked(&self.default_model).clone();
         let (provider, id) = match earlier {
             Some((provider, id)) => (self.provider(&provider)?, id),
-            None => Box::pin(self.find()).await?,
+            None => Box::pin(self.find_default_model()).await?,
         };
-        let model = self.named(provider, &id, progress).await?;
-        *locked(&self.found) = Some((provider.name.clone(), id));
+        let model = self.open_model(provider, &id, progress).await?;
+        *locked(&self.default_model) = Some((provider.name.clone(), id));
         Ok(model)
     }
 
@@ -177,9 +177,9 @@ impl Providers {
             keys::clean(key, "what was given")?,
         );
         let place = self.key_file.save(&self.environment, &name, &key)?;
-        locked(&self.unlocked).insert(name.clone(), key);
+        locked(&self.keychain_cache).insert(name.clone(), key);
         locked(&self.models).retain(|(provider, _), _| *provider != name);
-        *locked(&self.found) = None;
+        *locked(&self.default_model) = None;
         let variable = self
             .provider(&name)
             .ok()
@@ -194,7 +194,7 @@ impl Providers {
         )
     }
 
-    pub(crate) async fn named(
+    pub(crate) async fn open_model(
         &self,
         provider: &Provider,
         id: &str,
@@ -213,7 +213,9 @@ impl Providers {
             if provider.name == GGUF {
                 return self.start_gguf(provider, id, progress).await.map(Arc::new);
             }
-            let endpoint = self.reach(provider, self.key(provider).await?).await?;
+            let endpoint = self
+                .choose_endpoint(provider, self.key(provider).await?)
+                .await?;
             Ok(Arc::new(Model::new(provider, endpoint, id, progress).await))
         };
         cell.get_or_try_init(|| Box::pin(open())).await.cloned()
@@ -274,11 +276,11 @@ impl Providers {
     }
 
     /// Where the provider's key is: the variable counts before a saved one. None if it needs and has none.
-    pub(crate) fn locate_key(&self, provider: &Provider) -> Result<Option<Saved>, Refusal> {
+    pub(crate) fn locate_key(&self, provider: &Provider) -> Result<Option<SavedKey>, Refusal> {
         if let Some(variable) = &provider.key_variable
             && let Some(key) = self.environment.variable(variable)
         {
-            return Ok(Some(Saved::Key(keys::clean(
+            return Ok(Some(SavedKey::Key(keys::clean(
                 key,
                 &format!("the value of {variable}"),
             )?)));
@@ -301,14 +303,14 @@ impl Providers {
     pub(crate) async fn key(&self, provider: &Provider) -> Result<Option<String>, Refusal> {
         let key = match self.locate_key(provider)? {
             None => return Ok(None),
-            Some(Saved::Key(key)) => key,
-            Some(Saved::Keychain) => self.unlock(&provider.name).await?,
+            Some(SavedKey::Key(key)) => key,
+            Some(SavedKey::Keychain) => self.key_from_keychain(&provider.name).await?,
         };
         keys::clean(&key, &format!("what was saved for {}", provider.name)).map(Some)
     }
 
-    async fn unlock(&self, provider: &str) -> Result<String, Refusal> {
-        if let Some(key) = locked(&self.unlocked).get(provider) {
+    async fn key_from_keychain(&self, provider: &str) -> Result<String, Refusal> {
+        if let Some(key) = locked(&self.keychain_cache).get(provider) {
             return Ok(key.clone());
         }
         let (environment, account) = (
@@ -323,12 +325,12 @@ impl Providers {
             );
             Refusal::new(Code::ConfigInvalid, message)
         })?;
-        locked(&self.unlocked).insert(provider.to_owned(), key.clone());
+        locked(&self.keychain_cache).insert(provider.to_owned(), key.clone());
         Ok(key)
     }
 
     /// The provider's server. Of several usual addresses it is the first that lists models, else the first.
-    pub(crate) async fn reach(
+    pub(crate) async fn choose_endpoint(
         &self,
         provider: &Provider,
         key: Option<String>,
@@ -360,7 +362,7 @@ impl Providers {
         let client = self.clients.get(base).map_err(|fault| {
             let message = format!(
                 "{}. Install the system's certificates, or set SSL_CERT_FILE",
-                fault.words
+                fault.message
             );
             Refusal::new(Code::ModelFailed, message)
         })?;

@@ -39,14 +39,14 @@ pub struct Choice {
     pub model: Option<String>,
 }
 
-fn filled(field: &Option<String>) -> Option<&str> {
+fn non_blank(field: &Option<String>) -> Option<&str> {
     field
         .as_deref()
         .map(str::trim)
         .filter(|text| !text.is_empty())
 }
 
-async fn ranked(provider: &Provider, endpoint: &Endpoint) -> Result<Vec<String>, Refusal> {
+async fn ranked_models(provider: &Provider, endpoint: &Endpoint) -> Result<Vec<String>, Refusal> {
     let ids = probe::model_ids(endpoint)
         .await
         .map_err(|fault| endpoint.refusal(fault))?;
@@ -84,9 +84,11 @@ impl Providers {
         if provider.name == GGUF {
             return self.gguf_models();
         }
-        let models = ranked(
+        let models = ranked_models(
             provider,
-            &self.reach(provider, self.key(provider).await?).await?,
+            &self
+                .choose_endpoint(provider, self.key(provider).await?)
+                .await?,
         )
         .await?;
         if models.is_empty() {
@@ -100,7 +102,7 @@ impl Providers {
     }
 
     /// The user's own sections count first, then a preset with a key, then a server that runs on this computer.
-    pub(crate) async fn find(&self) -> Result<(&Provider, String), Refusal> {
+    pub(crate) async fn find_default_model(&self) -> Result<(&Provider, String), Refusal> {
         let (mut meant, usual): (Vec<_>, Vec<_>) = (self.all.iter())
             .filter(|provider| provider.configured || provider.name != GGUF)
             .partition(|provider| provider.configured || provider.key_variable.is_some());
@@ -140,7 +142,7 @@ impl Providers {
     /// Returns the provider's model ids. With a model it also makes a tiny request, with a tool, as a chat would.
     pub async fn try_out(&self, choice: &Choice) -> Result<Vec<String>, Refusal> {
         let known = self.provider(&choice.provider);
-        let (provider, own_address) = match (known, filled(&choice.base_url)) {
+        let (provider, own_address) = match (known, non_blank(&choice.base_url)) {
             (known, None) => (known?.clone(), true),
             (known, Some(text)) => {
                 let (known, url) = (known.ok(), base_url(text).map_err(Refusal::invalid)?);
@@ -162,35 +164,35 @@ impl Providers {
         };
         if provider.name == GGUF {
             // A download takes minutes, so it is left to the first message, which shows its progress.
-            if let Some(id) = filled(&choice.model)
+            if let Some(id) = non_blank(&choice.model)
                 && let gguf::Source::File(_) = gguf::Source::parse(id, &self.environment)?
             {
-                self.greet(&*self.named(&provider, id, &|_| {}).await?)
+                self.send_test_request(&*self.open_model(&provider, id, &|_| {}).await?)
                     .await?;
             }
             return self.gguf_models();
         }
-        if !own_address && filled(&choice.model).is_some() {
-            self.check_move(&provider, filled(&choice.key).is_some())?;
+        if !own_address && non_blank(&choice.model).is_some() {
+            self.check_new_address(&provider, non_blank(&choice.key).is_some())?;
         }
-        let key = match filled(&choice.key) {
+        let key = match non_blank(&choice.key) {
             Some(key) => Some(keys::clean(key, "what was given")?),
             None if own_address => self.key(&provider).await?,
             None => None,
         };
-        let endpoint = self.reach(&provider, key).await?;
-        let listed = ranked(&provider, &endpoint).await;
-        let Some(id) = filled(&choice.model) else {
+        let endpoint = self.choose_endpoint(&provider, key).await?;
+        let listed = ranked_models(&provider, &endpoint).await;
+        let Some(id) = non_blank(&choice.model) else {
             return listed;
         };
-        self.greet(&Model::new(&provider, endpoint, id, &|_| {}).await)
+        self.send_test_request(&Model::new(&provider, endpoint, id, &|_| {}).await)
             .await?;
         // Some servers answer requests but list nothing.
         Ok(listed.unwrap_or_else(|_| vec![id.to_owned()]))
     }
 
     /// A choice with a model gets saved, and from then on the provider's own key would go to the new address.
-    fn check_move(&self, provider: &Provider, brings_key: bool) -> Result<(), Refusal> {
+    fn check_new_address(&self, provider: &Provider, brings_key: bool) -> Result<(), Refusal> {
         let is_set = provider
             .key_variable
             .as_ref()
@@ -204,7 +206,7 @@ impl Providers {
         Ok(())
     }
 
-    async fn greet(&self, model: &Model) -> Result<(), Refusal> {
+    async fn send_test_request(&self, model: &Model) -> Result<(), Refusal> {
         let parameters = json!({"type": "object", "properties": {"text": {"type": "string"}}});
         let tool = ToolSpec {
             name: "note".into(),

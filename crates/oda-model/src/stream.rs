@@ -22,17 +22,17 @@ const MAX_START_BYTES: usize = 16 << 10;
 const GRACE: Duration = Duration::from_secs(3);
 
 /// Turns the bytes of a stream into a reply, wherever they are cut.
-pub(crate) struct Reader<'a> {
+pub(crate) struct StreamReader<'a> {
     events: SseDecoder,
     decoder: Box<dyn Decoder>,
-    live: ReplySoFar<'a>,
+    so_far: ReplySoFar<'a>,
     bytes: usize,
     half_character: Option<u16>,
     /// What came before any event, in case the answer is not a stream at all.
     start: Option<Vec<u8>>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> StreamReader<'a> {
     pub fn new(
         decoder: Box<dyn Decoder>,
         on_delta: &'a mut (dyn FnMut(Channel, &str) + Send),
@@ -41,7 +41,7 @@ impl<'a> Reader<'a> {
         Self {
             events,
             decoder,
-            live: ReplySoFar::new(on_delta),
+            so_far: ReplySoFar::new(on_delta),
             bytes: 0,
             half_character: None,
             start: Some(Vec::new()),
@@ -51,14 +51,14 @@ impl<'a> Reader<'a> {
     pub fn feed(&mut self, mut chunk: Bytes) -> Result<Flow, Fault> {
         self.bytes += chunk.len();
         if self.bytes > MAX_STREAM_BYTES {
-            return Err(Fault::too_much("256 MiB of events"));
+            return Err(Fault::too_large("256 MiB of events"));
         }
         if let Some(start) = &mut self.start {
             start.extend(chunk.iter().take(MAX_START_BYTES - start.len()));
         }
         while let Some(event) = self.events.next(&mut chunk) {
             let SseEvent::Message(event) =
-                event.map_err(|_| Fault::too_much("16 MiB in one event"))?
+                event.map_err(|_| Fault::too_large("16 MiB in one event"))?
             else {
                 continue;
             };
@@ -89,9 +89,9 @@ impl<'a> Reader<'a> {
             }
         };
         if name == "error" || is_error(&event) {
-            return Err(Fault::of_event(&event));
+            return Err(Fault::from_event(&event));
         }
-        self.decoder.event(event, &mut self.live)
+        self.decoder.event(event, &mut self.so_far)
     }
 
     pub fn finish(mut self) -> Result<Decoded, Fault> {
@@ -100,11 +100,11 @@ impl<'a> Reader<'a> {
             let error = serde_json::from_slice(&start).ok().filter(is_error);
             return Err(error.map_or_else(
                 || Fault::wrong_server("the answer is not a stream"),
-                |e| Fault::of_event(&e),
+                |e| Fault::from_event(&e),
             ));
         }
-        let decoded = self.decoder.finish(&mut self.live)?;
-        self.live.end();
+        let decoded = self.decoder.finish(&mut self.so_far)?;
+        self.so_far.end();
         decoded.within_limit()
     }
 }
@@ -124,13 +124,13 @@ pub(crate) async fn read(
     idle: Duration,
     on_delta: &mut (dyn FnMut(Channel, &str) + Send),
 ) -> Result<Decoded, Fault> {
-    let mut reader = Reader::new(decoder, on_delta);
+    let mut reader = StreamReader::new(decoder, on_delta);
     let mut closing: Option<Instant> = None;
     loop {
         // Once the reply is whole, pings no longer put the end off.
         closing = reader
             .decoder
-            .is_whole()
+            .is_complete()
             .then(|| closing.unwrap_or_else(|| Instant::now() + GRACE.min(idle)));
         match timeout_at(
             closing.unwrap_or_else(|| Instant::now() + idle),
@@ -148,7 +148,7 @@ pub(crate) async fn read(
                 }
             }
             Ok(Err(error)) if closing.is_none() => return Err(Fault::transport(error)),
-            Err(_) if closing.is_none() => return Err(Fault::silence(idle)),
+            Err(_) if closing.is_none() => return Err(Fault::timed_out(idle)),
             _ => break,
         }
     }
@@ -166,7 +166,7 @@ fn read_cut(
     cuts.sort_unstable();
     let mut shown = String::new();
     let mut on_delta = |channel: Channel, piece: &str| shown += &format!("{channel:?} {piece};");
-    let mut reader = Reader::new(crate::wire::codec(protocol).decoder(), &mut on_delta);
+    let mut reader = StreamReader::new(crate::wire::codec(protocol).decoder(), &mut on_delta);
     for cut in cuts.windows(2) {
         if reader.feed(Bytes::copy_from_slice(&stream[cut[0]..cut[1]]))? == Flow::Ended {
             break;
@@ -266,7 +266,7 @@ mod tests {
             let stream: String = events.iter().map(|event| format!("data: {event}\n\n")).collect();
             match read_cut(protocol, stream.as_bytes(), Vec::new()) {
                 Ok((decoded, _)) => prop_assert!(decoded.reply.calls.len() <= 3),
-                Err(fault) => prop_assert!(!fault.words.is_empty()),
+                Err(fault) => prop_assert!(!fault.message.is_empty()),
             }
         }
     }

@@ -20,11 +20,11 @@ use crate::keys::create_private_folder;
 use crate::{Environment, http, provider};
 
 const HUB: &str = "https://huggingface.co";
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 /// In order of how well they trade size for quality.
 const QUANTISATIONS: [&str; 5] = ["q4_k_m", "q4_k_s", "q4_0", "q5_k_m", "q8_0"];
 /// Names the file that the hub's list gave when no quantisation was asked for.
-const USUAL_NOTE: &str = "usual";
+const DEFAULT_MARKER: &str = "usual";
 
 pub(crate) struct Repository {
     /// `owner/repo`, safe in a path and a URL.
@@ -32,7 +32,7 @@ pub(crate) struct Repository {
     quantisation: Option<String>,
 }
 
-struct Remote {
+struct RemoteFile {
     path: String,
     bytes: u64,
     sha256: Option<String>,
@@ -45,22 +45,22 @@ struct Hub<'a> {
 }
 
 /// Why a download stopped, in words.
-struct Stopped(String);
+struct DownloadError(String);
 
-impl From<io::Error> for Stopped {
+impl From<io::Error> for DownloadError {
     fn from(error: io::Error) -> Self {
         Self(error.to_string())
     }
 }
 
-impl From<Fault> for Stopped {
+impl From<Fault> for DownloadError {
     fn from(fault: Fault) -> Self {
         Self(match fault.status {
             Some(401 | 403 | 404) => format!(
                 "{}; check the name, and set HF_TOKEN if it is gated",
-                fault.words
+                fault.message
             ),
-            _ => fault.words,
+            _ => fault.message,
         })
     }
 }
@@ -159,25 +159,25 @@ impl Repository {
         }
         self.download(environment, &folder, progress)
             .await
-            .map_err(|Stopped(cause)| {
+            .map_err(|DownloadError(cause)| {
                 let cause = environment
                     .variable("HF_TOKEN")
                     .map_or(cause.clone(), |token| cause.replace(token, "[key]"));
                 let (name, cause) = (&self.name, oda_core::text::one_line(&cause, 500));
                 let begun = names_in(&folder).iter().any(|file| file.ends_with(".part"));
-                let way_out = if begun {
+                let advice = if begun {
                     "Another try goes on from there"
                 } else {
                     "Try again, or name another model"
                 };
-                let message = format!("{name} could not be downloaded: {cause}. {way_out}");
+                let message = format!("{name} could not be downloaded: {cause}. {advice}");
                 Refusal::new(Code::ModelFailed, message)
             })
     }
 
     /// Without a quantisation, a file that was fetched for another one must not stand in for a better one on the hub.
     fn on_disk(&self, folder: &Path) -> Option<String> {
-        let usual = fs::read_to_string(folder.join(USUAL_NOTE)).unwrap_or_default();
+        let usual = fs::read_to_string(folder.join(DEFAULT_MARKER)).unwrap_or_default();
         let counts = |name: &&str| {
             self.quantisation.is_some() || *name == usual || has_tag(name, QUANTISATIONS[0])
         };
@@ -220,17 +220,17 @@ impl Repository {
         environment: &Environment,
         folder: &Path,
         progress: &(dyn Fn(String) + Sync),
-    ) -> Result<PathBuf, Stopped> {
+    ) -> Result<PathBuf, DownloadError> {
         let hub = Hub::new(environment)?;
         let tree = hub
             .get(&format!("api/models/{}/tree/main", self.name))
             .header("accept", "application/json");
-        let tree = http::document(tree, PATIENCE).await?;
-        let files: Vec<Remote> = tree
+        let tree = http::fetch_json(tree, TIMEOUT).await?;
+        let files: Vec<RemoteFile> = tree
             .as_array()
             .into_iter()
             .flatten()
-            .filter_map(Remote::of_entry)
+            .filter_map(RemoteFile::from_entry)
             .collect();
         let first = self
             .choose(files.iter().map(|file| file.path.as_str()))
@@ -240,14 +240,14 @@ impl Repository {
                     .as_ref()
                     .map(|tag| format!(" for {tag}"))
                     .unwrap_or_default();
-                Stopped(format!("it has no GGUF file{wanted}"))
+                DownloadError(format!("it has no GGUF file{wanted}"))
             })?;
         let stem = first
             .split_once("-00001-of-")
             .map(|(stem, _)| format!("{stem}-0"));
         let is_part =
             |path: &str| path == first || stem.as_ref().is_some_and(|stem| path.starts_with(stem));
-        let mut parts: Vec<&Remote> = files.iter().filter(|file| is_part(&file.path)).collect();
+        let mut parts: Vec<&RemoteFile> = files.iter().filter(|file| is_part(&file.path)).collect();
         // The first file comes last, so that where it is, all are.
         parts.sort_by(|a, b| b.path.cmp(&a.path));
 
@@ -281,23 +281,23 @@ impl Repository {
             before = before.saturating_add(part.bytes);
         }
         if self.quantisation.is_none() {
-            fs::write(folder.join(USUAL_NOTE), file_name(first))?;
+            fs::write(folder.join(DEFAULT_MARKER), file_name(first))?;
         }
         Ok(folder.join(file_name(first)))
     }
 }
 
 impl<'a> Hub<'a> {
-    fn new(environment: &'a Environment) -> Result<Self, Stopped> {
+    fn new(environment: &'a Environment) -> Result<Self, DownloadError> {
         let address = environment
             .variable("HF_ENDPOINT")
             .or(environment.system.then_some(HUB));
         let base = address.and_then(|address| provider::base_url(address).ok());
         let base =
-            base.ok_or_else(|| Stopped("HF_ENDPOINT must be an http or https URL".into()))?;
+            base.ok_or_else(|| DownloadError("HF_ENDPOINT must be an http or https URL".into()))?;
         // Files lie behind a redirect, on which the client drops the token if the host changes.
         let client = http::builder(&base)
-            .read_timeout(PATIENCE)
+            .read_timeout(TIMEOUT)
             .build()
             .map_err(Fault::transport)?;
         Ok(Self {
@@ -322,8 +322,8 @@ impl<'a> Hub<'a> {
     }
 }
 
-impl Remote {
-    fn of_entry(entry: &Value) -> Option<Self> {
+impl RemoteFile {
+    fn from_entry(entry: &Value) -> Option<Self> {
         let path = entry["path"]
             .as_str()
             .filter(|path| is_gguf(path) && path.split('/').all(is_safe_name))?;
@@ -343,12 +343,12 @@ impl Remote {
         request: RequestBuilder,
         target: &Path,
         report: &mut (dyn FnMut(u64) + Send),
-    ) -> Result<(), Stopped> {
+    ) -> Result<(), DownloadError> {
         let partial = target.with_added_extension("part");
         let mut have = fs::metadata(&partial).map_or(0, |file| file.len());
         if have < self.bytes {
             let mut response =
-                http::answer(request.header(RANGE, format!("bytes={have}-")), PATIENCE).await?;
+                http::send(request.header(RANGE, format!("bytes={have}-")), TIMEOUT).await?;
             if response.status() != StatusCode::PARTIAL_CONTENT {
                 File::create(&partial)?;
                 have = 0;
@@ -374,7 +374,7 @@ impl Remote {
             ended.map_err(Fault::transport)?;
         }
         if have < self.bytes {
-            return Err(Stopped("the download broke off".into()));
+            return Err(DownloadError("the download broke off".into()));
         }
         let path = partial.clone();
         let hash = tokio::task::spawn_blocking(move || sha256(&path))
@@ -387,7 +387,7 @@ impl Remote {
                 .is_some_and(|expected| *expected != hash)
         {
             fs::remove_file(&partial)?;
-            return Err(Stopped(
+            return Err(DownloadError(
                 "the file was not the one that the hub lists, and was deleted".into(),
             ));
         }

@@ -19,16 +19,16 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::ProviderConfig;
 use crate::fault::Fault;
-use crate::http::{Endpoint, document};
+use crate::http::{Endpoint, fetch_json};
 
 /// A model's full window can take more memory than its weights.
-const WINDOW: u64 = 32_768;
-const START_PATIENCE: Duration = Duration::from_secs(600);
-const POLL: Duration = Duration::from_millis(50);
-const LAST_WORDS_BYTES: usize = 800;
+const DEFAULT_WINDOW: u64 = 32_768;
+const START_TIMEOUT: Duration = Duration::from_secs(600);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+const LOG_TAIL_BYTES: usize = 800;
 
 /// Only Oda holds the other end of stdin, so the read ends when it lets go or dies, even by `kill -9`.
-const WATCH: &str =
+const WATCHER_SCRIPT: &str =
     r#"exec 3<&0; (read -r _ <&3; kill -s KILL 0) 2>/dev/null & exec "$@" </dev/null 3<&-"#;
 
 pub(crate) struct Server {
@@ -60,7 +60,7 @@ impl Server {
         let port = free.map_err(not_started)?.port();
         let random = ring::rand::generate::<[u8; 24]>(&ring::rand::SystemRandom::new())
             .map_err(not_started)?;
-        let window = config.context_window.unwrap_or(WINDOW).to_string();
+        let window = config.context_window.unwrap_or(DEFAULT_WINDOW).to_string();
         let mut arguments: Vec<OsString> = vec!["--model".into(), file.into()];
         arguments.extend(["--jinja", "--ctx-size", &window].map(OsString::from));
         arguments.extend(config.server_args.iter().flatten().map(OsString::from));
@@ -90,21 +90,21 @@ impl Server {
             return Ok(());
         }
         *running = None;
-        let failed = |words: String| {
-            let way_out =
+        let failed = |cause: String| {
+            let advice =
                 "Check the file and the free memory; a newer model may need a newer llama.cpp.";
             Fault::new(
                 ModelErrorKind::Final,
-                format!("llama-server {words}"),
-                way_out,
+                format!("llama-server {cause}"),
+                advice,
             )
         };
         let (mut child, log) = self
             .spawn()
             .map_err(|error| failed(format!("could not be started: {error}")))?;
-        let deadline = Instant::now() + START_PATIENCE;
-        let health = || endpoint.request(Method::GET, endpoint.beside("/v1", "/health"));
-        while document(health(), Duration::from_secs(2)).await.is_err() {
+        let deadline = Instant::now() + START_TIMEOUT;
+        let health = || endpoint.request(Method::GET, endpoint.sibling_url("/v1", "/health"));
+        while fetch_json(health(), Duration::from_secs(2)).await.is_err() {
             if let Ok(Some(status)) = child.try_wait() {
                 drop(child);
                 let said = timeout(Duration::from_secs(1), log)
@@ -117,7 +117,7 @@ impl Server {
             if Instant::now() > deadline {
                 return Err(failed("did not load the model in 10 minutes".into()));
             }
-            sleep(POLL).await;
+            sleep(POLL_INTERVAL).await;
         }
         *running = Some(child);
         Ok(())
@@ -127,7 +127,7 @@ impl Server {
         let mut command = Command::new("/bin/sh");
         // The group is what the watcher kills, and it keeps a Ctrl-C that means Stop away from the server.
         command
-            .args(["-c", WATCH, "sh"])
+            .args(["-c", WATCHER_SCRIPT, "sh"])
             .arg(&self.program)
             .process_group(0);
         for name in &self.hidden_variables {
@@ -142,17 +142,17 @@ impl Server {
             .stderr(Stdio::piped());
         let mut child = command.spawn()?;
         let errors = child.stderr.take();
-        Ok((child, tokio::spawn(last_words(errors))))
+        Ok((child, tokio::spawn(log_tail(errors))))
     }
 }
 
 /// Reads the server's log, which must not fill up, and returns its end.
-async fn last_words(errors: Option<ChildStderr>) -> String {
+async fn log_tail(errors: Option<ChildStderr>) -> String {
     let (Some(mut errors), mut tail) = (errors, Vec::with_capacity(8192)) else {
         return String::new();
     };
     while let Ok(1..) = errors.read_buf(&mut tail).await {
-        tail.drain(..tail.len().saturating_sub(LAST_WORDS_BYTES));
+        tail.drain(..tail.len().saturating_sub(LOG_TAIL_BYTES));
     }
     String::from_utf8_lossy(&tail).into_owned()
 }

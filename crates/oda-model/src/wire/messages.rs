@@ -10,8 +10,8 @@ use oda_core::{Call, Channel, Effort, Message, Reply, Request, RequestPrefix};
 use serde_json::{Map, Value, json};
 
 use super::{
-    Codec, Content, Decoded, Decoder, Flow, ReplySoFar, SentCall, Step, Wish, extend, list,
-    room_for_part, text,
+    Codec, Content, Decoded, Decoder, Flow, ReasoningOptions, ReplySoFar, SentCall, Step,
+    append_to_member, check_part_count, list, text,
 };
 use crate::Model;
 use crate::dialect::Dialect;
@@ -19,14 +19,14 @@ use crate::fault::Fault;
 use crate::price::Tokens;
 
 /// The protocol demands an output limit. These are for a model whose own is unknown, and for one whose own is vast.
-const USUAL_CAP: u64 = 32_000;
-const LARGEST_CAP: u64 = 64_000;
-const SMALLEST_BUDGET: u64 = 1024;
+const DEFAULT_OUTPUT_LIMIT: u64 = 32_000;
+const MAX_OUTPUT_LIMIT: u64 = 64_000;
+const MIN_THINKING_BUDGET: u64 = 1024;
 
 pub(super) struct Messages;
 
 impl Codec for Messages {
-    fn opening(&self, model: &Model, prefix: &RequestPrefix) -> (Value, Option<Value>) {
+    fn request_head(&self, model: &Model, prefix: &RequestPrefix) -> (Value, Option<Value>) {
         let mut members = json!({"model": model.id});
         if !prefix.tools.is_empty() {
             let tools = prefix.tools.iter();
@@ -89,7 +89,13 @@ impl Codec for Messages {
             .collect()
     }
 
-    fn adjust(&self, options: &mut Value, model: &Model, wish: Wish, request: &Request) {
+    fn adjust(
+        &self,
+        options: &mut Value,
+        model: &Model,
+        reasoning: ReasoningOptions,
+        request: &Request,
+    ) {
         if let Some(choice) = options.get_mut("tool_choice") {
             *choice = json!({"type": "none"});
         }
@@ -100,12 +106,14 @@ impl Codec for Messages {
             .map_or(u64::MAX, |window| (window / 5).max(256));
         let usual = facts
             .max_output
-            .map_or(USUAL_CAP, |cap| cap.min(LARGEST_CAP))
+            .map_or(DEFAULT_OUTPUT_LIMIT, |cap| cap.min(MAX_OUTPUT_LIMIT))
             .min(room);
         let cap = model.provider.config.max_output_tokens.unwrap_or(usual);
         options["max_tokens"] = cap.into();
 
-        let Wish::Effort(effort) = wish else { return };
+        let ReasoningOptions::Effort(effort) = reasoning else {
+            return;
+        };
         let takes = |path: &str| {
             facts
                 .capabilities
@@ -128,7 +136,7 @@ impl Codec for Messages {
         if adaptive {
             options["thinking"] = json!({"type": "adaptive", "display": "summarized"});
         } else if takes("thinking/types/enabled") == Some(true)
-            && budget >= SMALLEST_BUDGET
+            && budget >= MIN_THINKING_BUDGET
             && loop_began_with_thinking(model, request)
         {
             options["thinking"] = json!({"type": "enabled", "budget_tokens": budget});
@@ -139,7 +147,7 @@ impl Codec for Messages {
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
-        Box::<Events>::default()
+        Box::<MessagesDecoder>::default()
     }
 }
 
@@ -176,7 +184,7 @@ fn loop_began_with_thinking(model: &Model, request: &Request) -> bool {
 }
 
 #[derive(Default)]
-struct Events {
+struct MessagesDecoder {
     /// By index, each with the JSON of its input so far.
     blocks: BTreeMap<u64, (Map<String, Value>, String)>,
     reply: Reply,
@@ -193,8 +201,8 @@ const COUNTS: [&str; 4] = [
     "output_tokens",
 ];
 
-impl Decoder for Events {
-    fn event(&mut self, event: Value, live: &mut ReplySoFar<'_>) -> Result<Flow, Fault> {
+impl Decoder for MessagesDecoder {
+    fn event(&mut self, event: Value, so_far: &mut ReplySoFar<'_>) -> Result<Flow, Fault> {
         for usage in [&event["message"]["usage"], &event["usage"]] {
             self.usage.extend(
                 COUNTS
@@ -205,16 +213,16 @@ impl Decoder for Events {
         let (index, delta) = (event["index"].as_u64().unwrap_or_default(), &event["delta"]);
         match text(&event["type"]) {
             "content_block_start" => {
-                room_for_part(self.blocks.len())?;
+                check_part_count(self.blocks.len())?;
                 let block = &event["content_block"];
                 match text(&block["type"]) {
-                    "tool_use" => live.open_call(text(&block["name"]))?,
+                    "tool_use" => so_far.open_call(text(&block["name"]))?,
                     "thinking" if !self.reply.reasoning.is_empty() => {
-                        live.add(Channel::Reasoning, &mut self.reply.reasoning, "\n\n")?;
+                        so_far.add(Channel::Reasoning, &mut self.reply.reasoning, "\n\n")?;
                     }
                     _ => {}
                 }
-                self.show(block, live)?;
+                self.show(block, so_far)?;
                 self.blocks.insert(
                     index,
                     (
@@ -224,15 +232,15 @@ impl Decoder for Events {
                 );
             }
             "content_block_delta" => {
-                self.show(delta, live)?;
+                self.show(delta, so_far)?;
                 let (block, input) = self
                     .blocks
                     .get_mut(&index)
                     .ok_or_else(|| Fault::passing("a block of the reply had no start"))?;
-                live.add(Channel::Draft, input, text(&delta["partial_json"]))?;
+                so_far.add(Channel::Draft, input, text(&delta["partial_json"]))?;
                 for member in ["text", "thinking", "signature"] {
                     if let Some(piece) = delta[member].as_str() {
-                        extend(block, member, piece);
+                        append_to_member(block, member, piece);
                     }
                 }
             }
@@ -248,7 +256,7 @@ impl Decoder for Events {
         Ok(Flow::Open)
     }
 
-    fn is_whole(&self) -> bool {
+    fn is_complete(&self) -> bool {
         self.stopped || self.stop_reason.is_some()
     }
 
@@ -313,13 +321,13 @@ impl Decoder for Events {
     }
 }
 
-impl Events {
-    fn show(&mut self, piece: &Value, live: &mut ReplySoFar<'_>) -> Result<(), Fault> {
-        live.add(
+impl MessagesDecoder {
+    fn show(&mut self, piece: &Value, so_far: &mut ReplySoFar<'_>) -> Result<(), Fault> {
+        so_far.add(
             Channel::Reasoning,
             &mut self.reply.reasoning,
             text(&piece["thinking"]),
         )?;
-        live.add(Channel::Text, &mut self.reply.text, text(&piece["text"]))
+        so_far.add(Channel::Text, &mut self.reply.text, text(&piece["text"]))
     }
 }

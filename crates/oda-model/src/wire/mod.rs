@@ -33,24 +33,31 @@ pub(crate) trait Codec: Sync {
     }
 
     /// An object of the members before the history, and the history's first item if the prefix is one.
-    fn opening(&self, model: &Model, prefix: &RequestPrefix) -> (Value, Option<Value>);
+    fn request_head(&self, model: &Model, prefix: &RequestPrefix) -> (Value, Option<Value>);
 
     fn prompt(&self, dialect: &Dialect, content: &[Content], after_results: bool) -> Vec<Value>;
 
     fn step(&self, dialect: &Dialect, step: &Step<'_>) -> Vec<Value>;
 
     /// Changes the members after the history, where the dialect's row cannot say it all.
-    fn adjust(&self, _options: &mut Value, _model: &Model, _wish: Wish, _request: &Request) {}
+    fn adjust(
+        &self,
+        _options: &mut Value,
+        _model: &Model,
+        _reasoning: ReasoningOptions,
+        _request: &Request,
+    ) {
+    }
 
     fn decoder(&self) -> Box<dyn Decoder>;
 }
 
 /// What a request asks of the model's reasoning.
 #[derive(Clone, Copy)]
-pub(crate) enum Wish {
+pub(crate) enum ReasoningOptions {
     /// That it be shown, and with this effort if there is one.
     Effort(Option<Effort>),
-    Nothing,
+    Omitted,
 }
 
 pub(crate) enum Content {
@@ -86,7 +93,7 @@ pub(crate) struct SentResult {
 
 /// Builds a reply out of events. Errors in the stream have been taken out before.
 pub(crate) trait Decoder: Send {
-    fn event(&mut self, event: Value, live: &mut ReplySoFar<'_>) -> Result<Flow, Fault>;
+    fn event(&mut self, event: Value, so_far: &mut ReplySoFar<'_>) -> Result<Flow, Fault>;
 
     /// The stream said `[DONE]`.
     fn done(&mut self) -> Flow {
@@ -94,9 +101,9 @@ pub(crate) trait Decoder: Send {
     }
 
     /// Whether the reply has ended, though the stream may not have.
-    fn is_whole(&self) -> bool;
+    fn is_complete(&self) -> bool;
 
-    fn finish(self: Box<Self>, live: &mut ReplySoFar<'_>) -> Result<Decoded, Fault>;
+    fn finish(self: Box<Self>, so_far: &mut ReplySoFar<'_>) -> Result<Decoded, Fault>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,7 +137,7 @@ fn check_size(bytes: usize) -> Result<(), Fault> {
     if bytes <= MAX_REPLY_BYTES {
         Ok(())
     } else {
-        Err(Fault::too_much("8 MiB of text"))
+        Err(Fault::too_large("8 MiB of text"))
     }
 }
 
@@ -168,7 +175,7 @@ impl<'a> ReplySoFar<'a> {
 
     fn open_call(&mut self, name: &str) -> Result<(), Fault> {
         if self.calls == MAX_CALLS {
-            return Err(Fault::too_much("256 calls"));
+            return Err(Fault::too_large("256 calls"));
         }
         self.end();
         self.calls += 1;
@@ -183,11 +190,11 @@ impl<'a> ReplySoFar<'a> {
     }
 }
 
-fn room_for_part(parts: usize) -> Result<(), Fault> {
+fn check_part_count(parts: usize) -> Result<(), Fault> {
     if parts < MAX_PARTS {
         Ok(())
     } else {
-        Err(Fault::too_much("4096 parts"))
+        Err(Fault::too_large("4096 parts"))
     }
 }
 
@@ -219,7 +226,7 @@ fn count(value: &Value) -> u64 {
 }
 
 /// Adds to a string member of an object, in place.
-fn extend(object: &mut Map<String, Value>, member: &str, piece: &str) {
+fn append_to_member(object: &mut Map<String, Value>, member: &str, piece: &str) {
     match object.get_mut(member) {
         Some(Value::String(whole)) => whole.push_str(piece),
         _ => drop(object.insert(member.to_owned(), piece.into())),

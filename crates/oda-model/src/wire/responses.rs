@@ -9,8 +9,8 @@ use oda_core::{Call, Channel, Reply, RequestPrefix};
 use serde_json::{Value, json};
 
 use super::{
-    Codec, Content, Decoded, Decoder, Flow, ReplySoFar, SentCall, Step, count, data_url, list,
-    room_for_part, text,
+    Codec, Content, Decoded, Decoder, Flow, ReplySoFar, SentCall, Step, check_part_count, count,
+    data_url, list, text,
 };
 use crate::Model;
 use crate::dialect::Dialect;
@@ -24,7 +24,7 @@ impl Codec for Responses {
         "input"
     }
 
-    fn opening(&self, model: &Model, prefix: &RequestPrefix) -> (Value, Option<Value>) {
+    fn request_head(&self, model: &Model, prefix: &RequestPrefix) -> (Value, Option<Value>) {
         let mut members = json!({"model": model.id});
         if !prefix.tools.is_empty() {
             let tools = prefix.tools.iter().map(|tool| {
@@ -78,7 +78,7 @@ impl Codec for Responses {
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
-        Box::<Events>::default()
+        Box::<ResponsesDecoder>::default()
     }
 }
 
@@ -119,7 +119,7 @@ fn replayed(saved: &[Value], step: &Step<'_>) -> Option<Vec<Value>> {
 }
 
 #[derive(Default)]
-struct Events {
+struct ResponsesDecoder {
     /// The items that are done, by their place in the output.
     items: BTreeMap<u64, Value>,
     /// What was shown. Some servers send only whole items, and some leave reasoning out of them.
@@ -131,33 +131,33 @@ struct Events {
     incomplete: bool,
 }
 
-impl Decoder for Events {
-    fn event(&mut self, mut event: Value, live: &mut ReplySoFar<'_>) -> Result<Flow, Fault> {
+impl Decoder for ResponsesDecoder {
+    fn event(&mut self, mut event: Value, so_far: &mut ReplySoFar<'_>) -> Result<Flow, Fault> {
         let delta = text(&event["delta"]);
         match text(&event["type"]) {
             "response.output_text.delta" | "response.refusal.delta" => {
-                live.add(Channel::Text, &mut self.shown.text, delta)?;
+                so_far.add(Channel::Text, &mut self.shown.text, delta)?;
             }
             "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
                 if std::mem::take(&mut self.new_paragraph) && !self.shown.reasoning.is_empty() {
-                    live.add(Channel::Reasoning, &mut self.shown.reasoning, "\n\n")?;
+                    so_far.add(Channel::Reasoning, &mut self.shown.reasoning, "\n\n")?;
                 }
-                live.add(Channel::Reasoning, &mut self.shown.reasoning, delta)?;
+                so_far.add(Channel::Reasoning, &mut self.shown.reasoning, delta)?;
             }
             "response.reasoning_summary_part.added" => self.new_paragraph = true,
-            "response.function_call_arguments.delta" => live.show(Channel::Draft, delta)?,
+            "response.function_call_arguments.delta" => so_far.show(Channel::Draft, delta)?,
             "response.output_item.added" => match text(&event["item"]["type"]) {
                 "function_call" => {
                     self.calls_begun += 1;
-                    live.open_call(text(&event["item"]["name"]))?;
+                    so_far.open_call(text(&event["item"]["name"]))?;
                 }
                 "message" if !self.shown.text.is_empty() => {
-                    live.add(Channel::Text, &mut self.shown.text, "\n\n")?
+                    so_far.add(Channel::Text, &mut self.shown.text, "\n\n")?
                 }
                 _ => {}
             },
             "response.output_item.done" => {
-                room_for_part(self.items.len())?;
+                check_part_count(self.items.len())?;
                 let next = self
                     .items
                     .last_key_value()
@@ -171,7 +171,7 @@ impl Decoder for Events {
             "response.failed" => {
                 let error = Some(&event["response"]["error"]).filter(|error| !error.is_null());
                 return Err(
-                    error.map_or_else(|| Fault::passing("the reply failed"), Fault::of_event)
+                    error.map_or_else(|| Fault::passing("the reply failed"), Fault::from_event)
                 );
             }
             kind @ ("response.completed" | "response.incomplete") => {
@@ -185,11 +185,11 @@ impl Decoder for Events {
         Ok(Flow::Open)
     }
 
-    fn is_whole(&self) -> bool {
+    fn is_complete(&self) -> bool {
         self.response.is_some()
     }
 
-    fn finish(self: Box<Self>, live: &mut ReplySoFar<'_>) -> Result<Decoded, Fault> {
+    fn finish(self: Box<Self>, so_far: &mut ReplySoFar<'_>) -> Result<Decoded, Fault> {
         let response = self.response.ok_or_else(Fault::broke_off)?;
         if let reason @ "content_filter" = text(&response["incomplete_details"]["reason"]) {
             return Err(Fault::filtered(reason));
@@ -198,7 +198,7 @@ impl Decoder for Events {
             list(&response["output"]),
             self.items.into_values().collect::<Vec<_>>(),
         );
-        room_for_part(output.len())?;
+        check_part_count(output.len())?;
         if output.len() > items.len() {
             items = output.to_vec();
         }
@@ -214,7 +214,7 @@ impl Decoder for Events {
             match text(&item["type"]) {
                 "function_call" => {
                     if reply.calls.len() >= self.calls_begun {
-                        live.open_call(text(&item["name"]))?;
+                        so_far.open_call(text(&item["name"]))?;
                     }
                     cut_off |= item["status"] == "incomplete";
                     let arguments = match std::mem::replace(&mut item["arguments"], "".into()) {
@@ -232,11 +232,11 @@ impl Decoder for Events {
                         arguments,
                     });
                 }
-                "message" => said.push(words(&item["content"]).collect::<String>()),
+                "message" => said.push(texts(&item["content"]).collect::<String>()),
                 _ => {
                     thought.extend(
-                        words(&item["summary"])
-                            .chain(words(&item["content"]))
+                        texts(&item["summary"])
+                            .chain(texts(&item["content"]))
                             .map(str::to_owned),
                     );
                     // Azure gives the encrypted content only at the very end.
@@ -260,7 +260,7 @@ impl Decoder for Events {
             (Channel::Text, &mut reply.text, said),
         ] {
             let joined = parts.join("\n\n");
-            live.add(
+            so_far.add(
                 channel,
                 whole,
                 joined.strip_prefix(whole.as_str()).unwrap_or_default(),
@@ -289,7 +289,7 @@ impl Decoder for Events {
     }
 }
 
-fn words(parts: &Value) -> impl Iterator<Item = &str> {
+fn texts(parts: &Value) -> impl Iterator<Item = &str> {
     list(parts)
         .iter()
         .filter_map(|part| part["text"].as_str().or(part["refusal"].as_str()))

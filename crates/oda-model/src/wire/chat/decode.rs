@@ -7,13 +7,14 @@ use serde_json::{Map, Value, json};
 use crate::fault::Fault;
 use crate::price::Tokens;
 use crate::wire::{
-    Decoded, Decoder, Flow, ReplySoFar, count, extend, is_plain_id, list, room_for_part, text,
+    Decoded, Decoder, Flow, ReplySoFar, append_to_member, check_part_count, count, is_plain_id,
+    list, text,
 };
 
 const REASONING_MEMBERS: [&str; 2] = ["reasoning_content", "reasoning"];
 
 #[derive(Default)]
-pub(super) struct Chunks {
+pub(super) struct ChatDecoder {
     reply: Reply,
     /// The member that the reasoning came in, and goes back in.
     reasoning_member: Option<&'static str>,
@@ -21,9 +22,9 @@ pub(super) struct Chunks {
     thinking: Option<Map<String, Value>>,
     details: Vec<Map<String, Value>>,
     calls: Vec<OpenCall>,
-    finish: Option<String>,
+    finish_reason: Option<String>,
     /// Some servers put a finish reason on every chunk. This one has shown that it does not.
-    means_finish: bool,
+    finish_is_reliable: bool,
     done: bool,
     tokens: Option<Tokens>,
 }
@@ -55,14 +56,14 @@ impl OpenCall {
     }
 }
 
-impl Decoder for Chunks {
-    fn event(&mut self, chunk: Value, live: &mut ReplySoFar<'_>) -> Result<Flow, Fault> {
+impl Decoder for ChatDecoder {
+    fn event(&mut self, chunk: Value, so_far: &mut ReplySoFar<'_>) -> Result<Flow, Fault> {
         let choice = &chunk["choices"][0];
         if let Some(error) = [&chunk["x_groq"]["error"], &choice["error"]]
             .into_iter()
             .find(|error| !error.is_null())
         {
-            return Err(Fault::of_event(error));
+            return Err(Fault::from_event(error));
         }
         let usage = [&chunk["usage"], &choice["usage"], &chunk["x_groq"]["usage"]];
         self.tokens = usage
@@ -70,15 +71,16 @@ impl Decoder for Chunks {
             .find(|usage| usage["prompt_tokens"].is_u64())
             .map(tokens)
             .or(self.tokens);
-        let before = live.bytes;
-        self.delta(&choice["delta"], live)?;
+        let before = so_far.bytes;
+        self.delta(&choice["delta"], so_far)?;
         let reason = text(&choice["finish_reason"]);
-        if live.bytes > before {
-            self.means_finish = self.finish.is_none() && (self.means_finish || reason.is_empty());
+        if so_far.bytes > before {
+            self.finish_is_reliable =
+                self.finish_reason.is_none() && (self.finish_is_reliable || reason.is_empty());
         }
         // A `stop` that follows does not undo a `length`.
-        if !reason.is_empty() && (reason != "stop" || self.finish.is_none()) {
-            self.finish = Some(reason.to_owned());
+        if !reason.is_empty() && (reason != "stop" || self.finish_reason.is_none()) {
+            self.finish_reason = Some(reason.to_owned());
         }
         Ok(Flow::Open)
     }
@@ -88,12 +90,12 @@ impl Decoder for Chunks {
         Flow::Ended
     }
 
-    fn is_whole(&self) -> bool {
-        self.finish.is_some() && self.means_finish
+    fn is_complete(&self) -> bool {
+        self.finish_reason.is_some() && self.finish_is_reliable
     }
 
     fn finish(mut self: Box<Self>, _: &mut ReplySoFar<'_>) -> Result<Decoded, Fault> {
-        let cut_off = match self.finish.as_deref() {
+        let cut_off = match self.finish_reason.as_deref() {
             None if !self.done => return Err(Fault::broke_off()),
             Some("model_context_window_exceeded") => return Err(Fault::window_full()),
             Some(
@@ -116,14 +118,14 @@ impl Decoder for Chunks {
     }
 }
 
-impl Chunks {
-    fn delta(&mut self, delta: &Value, live: &mut ReplySoFar<'_>) -> Result<(), Fault> {
+impl ChatDecoder {
+    fn delta(&mut self, delta: &Value, so_far: &mut ReplySoFar<'_>) -> Result<(), Fault> {
         let member = REASONING_MEMBERS
             .into_iter()
             .find(|member| !text(&delta[member]).is_empty());
         if let Some(member) = member {
             self.reasoning_member.get_or_insert(member);
-            live.add(
+            so_far.add(
                 Channel::Reasoning,
                 &mut self.reply.reasoning,
                 text(&delta[member]),
@@ -133,7 +135,7 @@ impl Chunks {
             self.detail(detail)?;
             if member.is_none() {
                 let piece = [text(&detail["text"]), text(&detail["summary"])].concat();
-                live.add(Channel::Reasoning, &mut self.reply.reasoning, &piece)?;
+                so_far.add(Channel::Reasoning, &mut self.reply.reasoning, &piece)?;
             }
         }
         for part in list(&delta["content"]) {
@@ -145,21 +147,21 @@ impl Chunks {
                     .get_or_insert_default()
                     .extend(signature.map(|s| ("signature".to_owned(), s.clone())));
                 for piece in list(&part["thinking"]) {
-                    live.add(
+                    so_far.add(
                         Channel::Reasoning,
                         &mut self.reply.reasoning,
                         text(&piece["text"]),
                     )?;
                 }
             } else {
-                live.add(Channel::Text, &mut self.reply.text, text(&part["text"]))?;
+                so_far.add(Channel::Text, &mut self.reply.text, text(&part["text"]))?;
             }
         }
-        live.add(Channel::Text, &mut self.reply.text, text(&delta["content"]))?;
-        live.add(Channel::Text, &mut self.reply.text, text(&delta["refusal"]))?;
+        so_far.add(Channel::Text, &mut self.reply.text, text(&delta["content"]))?;
+        so_far.add(Channel::Text, &mut self.reply.text, text(&delta["refusal"]))?;
         list(&delta["tool_calls"])
             .iter()
-            .try_for_each(|call| self.call(call, live))
+            .try_for_each(|call| self.call(call, so_far))
     }
 
     /// Joins the pieces of one text or summary. Encrypted ones stay apart.
@@ -177,7 +179,7 @@ impl Chunks {
                 .all(|&key| last.get(key) == piece.get(key))
         };
         let Some(last) = self.details.last_mut().filter(|last| joins && same(last)) else {
-            room_for_part(self.details.len())?;
+            check_part_count(self.details.len())?;
             self.details.push(piece.clone());
             return Ok(());
         };
@@ -186,14 +188,14 @@ impl Chunks {
             .filter(|(_, value)| !value.is_null() && *value != "")
         {
             match name.as_str() {
-                "text" | "summary" => extend(last, name, text(value)),
+                "text" | "summary" => append_to_member(last, name, text(value)),
                 _ => drop(last.insert(name.clone(), value.clone())),
             }
         }
         Ok(())
     }
 
-    fn call(&mut self, delta: &Value, live: &mut ReplySoFar<'_>) -> Result<(), Fault> {
+    fn call(&mut self, delta: &Value, so_far: &mut ReplySoFar<'_>) -> Result<(), Fault> {
         let (index, id, name) = (
             delta["index"].as_u64(),
             text(&delta["id"]),
@@ -222,7 +224,7 @@ impl Chunks {
             Some(at) => at,
             None if id.is_empty() && name.is_empty() && arguments.is_empty() => return Ok(()),
             None => {
-                live.open_call(name)?;
+                so_far.open_call(name)?;
                 let call = Call {
                     provider_id: String::new(),
                     name: String::new(),
@@ -250,7 +252,7 @@ impl Chunks {
                 open.extra.insert(name.clone(), value.clone());
             }
         }
-        live.add(Channel::Draft, &mut open.call.arguments, &arguments)
+        so_far.add(Channel::Draft, &mut open.call.arguments, &arguments)
     }
 
     fn native(&mut self) -> Option<Value> {

@@ -18,7 +18,7 @@ const RESULT_IMAGES: &str = include_str!("../../../prompts/result_images.txt");
 pub(super) struct Chat;
 
 impl Codec for Chat {
-    fn opening(&self, model: &Model, prefix: &RequestPrefix) -> (Value, Option<Value>) {
+    fn request_head(&self, model: &Model, prefix: &RequestPrefix) -> (Value, Option<Value>) {
         let mut members = json!({"model": model.id});
         if !prefix.tools.is_empty() {
             let tools = prefix.tools.iter().map(|tool| {
@@ -39,12 +39,12 @@ impl Codec for Chat {
         bridge(dialect)
             .filter(|_| after_results)
             .into_iter()
-            .chain([user(content.iter())])
+            .chain([user_message(content.iter())])
             .collect()
     }
 
     fn step(&self, dialect: &Dialect, step: &Step<'_>) -> Vec<Value> {
-        let mut items = vec![assistant(dialect, step)];
+        let mut items = vec![assistant_message(dialect, step)];
         let results = step.results.iter();
         items.extend(results.map(
             |result| json!({"role": "tool", "tool_call_id": result.id, "content": result.text}),
@@ -53,7 +53,7 @@ impl Codec for Chat {
         if step.results.iter().any(|result| !result.images.is_empty()) {
             let caption = Content::Text(RESULT_IMAGES.to_owned());
             items.extend(bridge(dialect));
-            items.push(user(
+            items.push(user_message(
                 [&caption]
                     .into_iter()
                     .chain(step.results.iter().flat_map(|result| &result.images)),
@@ -63,7 +63,7 @@ impl Codec for Chat {
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
-        Box::<decode::Chunks>::default()
+        Box::<decode::ChatDecoder>::default()
     }
 }
 
@@ -74,7 +74,7 @@ fn bridge(dialect: &Dialect) -> Option<Value> {
 }
 
 /// Text alone goes as one string, which every server takes.
-fn user<'a>(content: impl Iterator<Item = &'a Content> + Clone) -> Value {
+fn user_message<'a>(content: impl Iterator<Item = &'a Content> + Clone) -> Value {
     let as_text = |content: &'a Content| match content {
         Content::Text(text) => Some(text.as_str()),
         Content::Image { .. } => None,
@@ -92,7 +92,7 @@ fn user<'a>(content: impl Iterator<Item = &'a Content> + Clone) -> Value {
     json!({"role": "user", "content": content})
 }
 
-fn assistant(dialect: &Dialect, step: &Step<'_>) -> Value {
+fn assistant_message(dialect: &Dialect, step: &Step<'_>) -> Value {
     let native = step.native.unwrap_or(&Value::Null);
     let mut message = json!({"role": "assistant", "content": step.text});
     if let Some(thinking) = native.get("thinking") {
@@ -102,14 +102,14 @@ fn assistant(dialect: &Dialect, step: &Step<'_>) -> Value {
     if let Some(member) = dialect.required_reasoning {
         message[member] = "".into();
     }
-    put_back(&mut message, &native["message"]);
+    copy_members(&mut message, &native["message"]);
     let calls = step.calls.iter().enumerate().map(|(index, call)| {
         let function = json!({"name": call.name, "arguments": call.arguments});
         let mut sent = json!({"id": call.id, "type": "function", "function": function});
         if let (0, Some(signature)) = (index, dialect.stand_in_signature) {
             sent["extra_content"] = json!({"google": {"thought_signature": signature}});
         }
-        put_back(&mut sent, &native["calls"][index]);
+        copy_members(&mut sent, &native["calls"][index]);
         sent
     });
     if !step.calls.is_empty() {
@@ -118,7 +118,7 @@ fn assistant(dialect: &Dialect, step: &Step<'_>) -> Value {
     message
 }
 
-fn put_back(object: &mut Value, members: &Value) {
+fn copy_members(object: &mut Value, members: &Value) {
     for (name, value) in members.as_object().into_iter().flatten() {
         object[name] = value.clone();
     }
