@@ -55,25 +55,24 @@ impl Conversation {
             ReasoningOptions::Effort(effort)
         };
         let tail = self.request_tail(model, reasoning, request);
-        self.attempt(model, request, tail.clone(), on_delta)
-            .await
-            .map_err(|mut fault| {
-                // What the request can do without must not end a chat that nobody is watching.
-                let again = ModelErrorKind::Passing { wait_ms: Some(0) };
-                if fault.blames_images() && self.history.refuse_images() {
-                    (fault.kind, fault.advice) =
-                        (again, "The images so far are left out from now on.");
-                } else if fault.blames_effort()
-                    && tail != self.request_tail(model, ReasoningOptions::Omitted, request)
-                {
-                    self.refused_effort = Some((model.origin.clone(), effort));
-                    (fault.kind, fault.advice) = (
-                        again,
-                        "The model's own settings for reasoning are used from now on.",
-                    );
-                }
-                model.endpoint.error(fault)
-            })
+        let mut fault = match self.attempt(model, request, tail.clone(), on_delta).await {
+            Ok(completion) => return Ok(completion),
+            Err(fault) => fault,
+        };
+        // A request can do without its images or its effort. When the provider refuses one of those, the core is told
+        // to retry at once, so that the refusal does not end a chat that nobody is watching.
+        let retry_now = ModelErrorKind::Passing { wait_ms: Some(0) };
+        if fault.blames_images() && self.history.refuse_images() {
+            fault.kind = retry_now;
+            fault.advice = "The images so far are left out from now on.";
+        } else if fault.blames_effort()
+            && tail != self.request_tail(model, ReasoningOptions::Omitted, request)
+        {
+            self.refused_effort = Some((model.origin.clone(), effort));
+            fault.kind = retry_now;
+            fault.advice = "The model's own settings for reasoning are used from now on.";
+        }
+        Err(model.endpoint.error(fault))
     }
 
     async fn attempt(
@@ -83,13 +82,15 @@ impl Conversation {
         tail: Bytes,
         on_delta: &mut (dyn FnMut(Channel, &str) + Send),
     ) -> Result<Completion, Fault> {
-        let (endpoint, protocol) = (&model.endpoint, model.endpoint.dialect.protocol);
+        let endpoint = &model.endpoint;
+        let protocol = endpoint.dialect.protocol;
         if let Some(server) = &model.server {
             server.ensure_running(endpoint).await?;
         }
         let mut pieces = self.history.encode(model, request, &self.files_dir);
         pieces.push(tail);
-        let post = (endpoint.request(Method::POST, endpoint.url(protocol.path())))
+        let post = endpoint
+            .request(Method::POST, endpoint.url(protocol.path()))
             .header(CONTENT_TYPE, "application/json")
             .header(ACCEPT, "text/event-stream")
             .header(CONTENT_LENGTH, pieces.iter().map(Bytes::len).sum::<usize>())
@@ -108,7 +109,7 @@ impl Conversation {
         complete(model, request, decoded)
     }
 
-    /// What follows the messages: all that may change from one request to the next.
+    /// The end of the request, after its messages. It holds all that may change from one request to the next.
     fn request_tail(&self, model: &Model, reasoning: ReasoningOptions, request: &Request) -> Bytes {
         let dialect = &model.endpoint.dialect;
         let mut options = json!({"stream": true});
@@ -146,11 +147,15 @@ fn complete(model: &Model, request: &Request, decoded: Decoded) -> Result<Comple
         .filter(|tokens| tokens.input > 0 || tokens.output > 0)
         .map(|tokens| model.usage(tokens));
     if is_blank(&reply.text) && reply.calls.is_empty() {
-        let fills = |window: u64| usage.is_some_and(|usage| usage.tokens() >= window - window / 50);
-        if cut_off && model.window().is_some_and(fills) {
+        // A reply that was cut off within 2% of the window ran into the window, and not into the output limit.
+        if cut_off
+            && let Some(window) = model.window()
+            && let Some(usage) = usage
+            && usage.tokens() >= window - window / 50
+        {
             return Err(Fault::window_full());
         }
-        // These two protocols end in so many words, and their models may have nothing to add to a result.
+        // Responses and Messages mark a reply's end explicitly, and their models may have nothing to add to a result.
         let nothing_to_add = model.endpoint.dialect.protocol != Protocol::Chat
             && request
                 .messages

@@ -15,11 +15,11 @@ pub struct Environment {
 
 impl Environment {
     pub fn of_process() -> Self {
-        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+        let as_utf8 = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         };
         Self {
-            variables: std::env::vars_os().filter_map(text).collect(),
+            variables: std::env::vars_os().filter_map(as_utf8).collect(),
             addresses: BTreeMap::new(),
             system: true,
         }

@@ -14,7 +14,7 @@ pub(crate) struct Fault {
     pub kind: ModelErrorKind,
     pub status: Option<u16>,
     pub message: String,
-    /// Empty where the status tells the way out. `{address}` stands for the base URL.
+    /// What the user can do. Empty where that follows from the status. `{address}` stands for the base URL.
     pub advice: &'static str,
 }
 
@@ -147,11 +147,9 @@ impl Fault {
     }
 
     pub fn transport(error: reqwest::Error) -> Self {
-        let (connecting, unusable) = (error.is_connect(), error.is_builder());
-        let error = error.without_url();
-        let cause =
-            std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).last();
-        let cause = cause.map(ToString::to_string).unwrap_or_default();
+        let connecting = error.is_connect();
+        let unusable = error.is_builder();
+        let cause = root_cause(&error.without_url());
         if unusable || cause.contains("certificate") {
             let advice =
                 "Check {address} and the system's certificates; SSL_CERT_FILE names others.";
@@ -196,8 +194,8 @@ impl Fault {
         let too_large =
             self.status == Some(413) && self.kind == ModelErrorKind::Overflow { window: None };
         let refused = self.kind == ModelErrorKind::Final
-            || self.status == Some(500) && self.mentions(CANNOT_TAKE);
-        too_large || refused && self.mentions(&["image", "multimodal", "multi-modal", " vision"])
+            || (self.status == Some(500) && self.mentions(CANNOT_TAKE));
+        too_large || (refused && self.mentions(&["image", "multimodal", "multi-modal", " vision"]))
     }
 
     /// Whether the provider refused what the request asked of the model's reasoning.
@@ -208,140 +206,164 @@ impl Fault {
     }
 
     fn mentions(&self, needles: &[&str]) -> bool {
-        let message = self.message.to_lowercase();
-        needles.iter().any(|needle| message.contains(needle))
+        contains_any(&self.message.to_lowercase(), needles)
     }
 }
 
-fn classify(body: &Value, status: Option<u16>, headers: &HeaderMap) -> Fault {
-    let body = body.get(0).unwrap_or(body);
-    let error = body
-        .get("error")
-        .filter(|error| !error.is_null())
-        .unwrap_or(body);
-    let said = [error, &error["message"], &error["detail"]]
-        .into_iter()
-        .find_map(Value::as_str);
-    let mut message = said.map_or_else(|| error.to_string(), str::to_owned);
-    if let Some(upstream) = error["metadata"]["raw"].as_str() {
-        message = format!("{message}: {upstream}");
-    }
-    let labels = [
-        "/type",
-        "/code",
-        "/status",
-        "/metadata/error_type",
-        "/details/error_code",
-    ];
-    let labels = labels.map(|path| {
-        error
-            .pointer(path)
-            .and_then(Value::as_str)
-            .unwrap_or_default()
-    });
-    let text = format!("{} {message}", labels.join(" ")).to_lowercase();
-    let has = |needles: &[&str]| needles.iter().any(|needle| text.contains(needle));
+fn contains_any(text: &str, needles: &[&str]) -> bool {
+    needles.iter().any(|needle| text.contains(needle))
+}
 
-    let numbered = error["code"]
-        .as_u64()
-        .and_then(|code| u16::try_from(code).ok());
-    let code = status.or(numbered.filter(|code| (400..600).contains(code)));
+fn root_cause(mut error: &dyn Error) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
+}
+
+/// Decides what kind of failure an error's body describes. `status` is None for an error within a stream.
+fn classify(body: &Value, status: Option<u16>, headers: &HeaderMap) -> Fault {
+    // Some providers wrap the error in an array, and most wrap it in an `error` member.
+    let body = body.get(0).unwrap_or(body);
+    let error = match &body["error"] {
+        Value::Null => body,
+        inner => inner,
+    };
+    let message = error_message(error);
+    let text = format!("{} {message}", error_labels(error)).to_lowercase();
+    let has = |needles: &[&str]| contains_any(&text, needles);
+    let status = status.or(status_in_body(error));
     let wait_ms = wait_hint(headers, error);
-    let passing = ModelErrorKind::Passing { wait_ms };
-    let (kind, advice) = if has(NO_MONEY_CODES)
-        || (wait_ms.is_none() && (code == Some(402) || has(NO_MONEY_WORDS)))
-    {
-        (
-            ModelErrorKind::Final,
-            "Add credit or raise the limit with the provider, or choose another model.",
-        )
+
+    let sounds_like_no_money = status == Some(402) || has(NO_MONEY_WORDS);
+    let mut advice = "";
+    let kind = if has(NO_MONEY_CODES) || (sounds_like_no_money && wait_ms.is_none()) {
+        advice = "Add credit or raise the limit with the provider, or choose another model.";
+        ModelErrorKind::Final
     } else if has(&["request too large"]) && has(&["tokens per min"]) {
-        (
-            ModelErrorKind::Final,
-            "Lower context_window and max_output_tokens to fit the plan, or raise the plan.",
-        )
+        advice = "Lower context_window and max_output_tokens to fit the plan, or raise the plan.";
+        ModelErrorKind::Final
     } else if has(RATE_LIMIT) {
-        (passing, "")
-    } else if has(OVERFLOW) || code == Some(413) {
-        (
-            ModelErrorKind::Overflow {
-                window: error["n_ctx"].as_u64().or_else(|| named_window(&text)),
-            },
-            "",
-        )
+        ModelErrorKind::Passing { wait_ms }
+    } else if has(OVERFLOW) || status == Some(413) {
+        let window = error["n_ctx"].as_u64().or_else(|| named_window(&text));
+        ModelErrorKind::Overflow { window }
     } else if has(REASONING_REFUSED) {
-        (ModelErrorKind::ReasoningRefused, "")
+        ModelErrorKind::ReasoningRefused
+    } else if is_retryable(&text, status, headers) {
+        ModelErrorKind::Passing { wait_ms }
     } else {
-        let again = match (
-            headers.get("x-should-retry").map(|value| value.as_bytes()),
-            code,
-        ) {
-            (Some(b"true"), _) => true,
-            (Some(b"false"), _) | (_, Some(501)) => false,
-            _ if has(&["tool_use_failed"]) => true,
-            (_, Some(code)) => matches!(code, 402 | 408 | 409 | 429 | 500..),
-            (_, None) => !has(FINAL_TYPES),
-        };
-        (
-            if again {
-                passing
-            } else {
-                ModelErrorKind::Final
-            },
-            "",
-        )
+        ModelErrorKind::Final
     };
     Fault {
         kind,
-        status: code,
+        status,
         message,
         advice,
     }
 }
 
-fn named_window(text: &str) -> Option<u64> {
-    BEFORE_WINDOW.iter().find_map(|before| {
-        let after = text
-            .split_once(before)?
-            .1
-            .chars()
-            .take_while(|c| c.is_ascii_digit() || *c == ',');
-        after
-            .filter(char::is_ascii_digit)
-            .collect::<String>()
-            .parse()
-            .ok()
-            .filter(|tokens| *tokens > 0)
-    })
+fn error_message(error: &Value) -> String {
+    let places = [error, &error["message"], &error["detail"]];
+    let message = match places.into_iter().find_map(Value::as_str) {
+        Some(message) => message.to_owned(),
+        None => error.to_string(),
+    };
+    // A gateway passes on what the provider behind it said.
+    match error["metadata"]["raw"].as_str() {
+        Some(upstream) => format!("{message}: {upstream}"),
+        None => message,
+    }
 }
 
+/// The error's type and code, from all the places where providers put them.
+fn error_labels(error: &Value) -> String {
+    let labels = [
+        &error["type"],
+        &error["code"],
+        &error["status"],
+        &error["metadata"]["error_type"],
+        &error["details"]["error_code"],
+    ];
+    labels
+        .map(|label| label.as_str().unwrap_or_default())
+        .join(" ")
+}
+
+fn status_in_body(error: &Value) -> Option<u16> {
+    let code = u16::try_from(error["code"].as_u64()?).ok()?;
+    (400..600).contains(&code).then_some(code)
+}
+
+/// Whether an error of no known kind may pass. The provider's own header counts first.
+fn is_retryable(text: &str, status: Option<u16>, headers: &HeaderMap) -> bool {
+    match header(headers, "x-should-retry") {
+        Some("true") => return true,
+        Some("false") => return false,
+        _ => {}
+    }
+    match status {
+        Some(501) => false,
+        _ if text.contains("tool_use_failed") => true,
+        Some(status) => matches!(status, 402 | 408 | 409 | 429 | 500..),
+        None => !contains_any(text, FINAL_TYPES),
+    }
+}
+
+/// The size of the window, if an overflow's message gives it.
+fn named_window(text: &str) -> Option<u64> {
+    for phrase in BEFORE_WINDOW {
+        let Some((_, after)) = text.split_once(phrase) else {
+            continue;
+        };
+        let digits: String = after
+            .chars()
+            .filter(|c| *c != ',')
+            .take_while(char::is_ascii_digit)
+            .collect();
+        if let Ok(tokens) = digits.parse::<u64>()
+            && tokens > 0
+        {
+            return Some(tokens);
+        }
+    }
+    None
+}
+
+/// How many milliseconds the provider asks Oda to wait.
 fn wait_hint(headers: &HeaderMap, error: &Value) -> Option<u64> {
-    let header = |name: &str| headers.get(name)?.to_str().ok();
-    let scaled = |text: &str, unit_ms: f64| {
-        let number = text
-            .trim()
-            .parse::<f64>()
-            .ok()
-            .filter(|number| number.is_finite() && *number >= 0.0)?;
-        Some((number * unit_ms).ceil() as u64)
-    };
-    let until = |date: &str| {
-        let wait = httpdate::parse_http_date(date)
-            .ok()?
-            .duration_since(SystemTime::now())
-            .unwrap_or_default();
-        u64::try_from(wait.as_millis()).ok()
-    };
-    let in_body = || {
-        error["details"]
-            .as_array()?
-            .iter()
-            .find_map(|detail| detail["retryDelay"].as_str())
-    };
-    header("retry-after-ms")
-        .and_then(|text| scaled(text, 1.0))
-        .or_else(|| {
-            header("retry-after").and_then(|text| scaled(text, 1000.0).or_else(|| until(text)))
-        })
-        .or_else(|| scaled(in_body()?.strip_suffix('s')?, 1000.0))
+    if let Some(text) = header(headers, "retry-after-ms")
+        && let Some(wait_ms) = parse_ms(text, 1.0)
+    {
+        return Some(wait_ms);
+    }
+    if let Some(text) = header(headers, "retry-after")
+        && let Some(wait_ms) = parse_ms(text, 1000.0).or_else(|| ms_until(text))
+    {
+        return Some(wait_ms);
+    }
+    let details = error["details"].as_array()?;
+    let delay = details
+        .iter()
+        .find_map(|detail| detail["retryDelay"].as_str())?;
+    parse_ms(delay.strip_suffix('s')?, 1000.0)
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+/// Reads a number of units, each `unit_ms` long, as milliseconds.
+fn parse_ms(text: &str, unit_ms: f64) -> Option<u64> {
+    let number: f64 = text.trim().parse().ok()?;
+    if !number.is_finite() || number < 0.0 {
+        return None;
+    }
+    Some((number * unit_ms).ceil() as u64)
+}
+
+fn ms_until(http_date: &str) -> Option<u64> {
+    let time = httpdate::parse_http_date(http_date).ok()?;
+    let wait = time.duration_since(SystemTime::now()).unwrap_or_default();
+    u64::try_from(wait.as_millis()).ok()
 }

@@ -12,6 +12,7 @@ use oda_core::{Hash, Image, Message, Part, Reply, Request, RequestPrefix, StepId
 use serde_json::{Map, Value};
 
 use crate::Model;
+use crate::dialect::Dialect;
 use crate::wire::{self, Content, SentCall, SentResult, Step};
 
 /// Pieces are joined up to this size, so that a request is few writes and no byte is copied many times.
@@ -30,11 +31,15 @@ struct EncodingKey {
 
 #[derive(Default)]
 pub(crate) struct History {
-    key: Option<(EncodingKey, Arc<RequestPrefix>)>,
+    /// What `pieces` were encoded for. Both are None before the first request.
+    key: Option<EncodingKey>,
+    prefix: Option<Arc<RequestPrefix>>,
     messages: Vec<Arc<Message>>,
     /// The request from its first byte to the end of its last message.
     pieces: Vec<Bytes>,
+    /// The array of messages has an item, so the next one needs a comma.
     has_items: bool,
+    /// The last thing encoded was a result.
     after_results: bool,
     call_ids: HashSet<String>,
     /// The images that are in `pieces`.
@@ -60,8 +65,9 @@ impl History {
             dialect: dialect.name,
             takes_images: model.takes_images(),
         };
-        let (codec, mut bytes) = (wire::codec(dialect.protocol), Vec::new());
-        let same_model = self.key.as_ref().is_some_and(|(old, _)| *old == key);
+        let codec = wire::codec(dialect.protocol);
+        let mut bytes = Vec::new();
+        let same_model = self.key.as_ref() == Some(&key);
         if !same_model || !self.is_start_of(request, dialect.joins_prompts) {
             let refused = if same_model {
                 std::mem::take(&mut self.refused)
@@ -69,20 +75,18 @@ impl History {
                 HashSet::new()
             };
             *self = Self {
-                key: Some((key, Arc::clone(&request.prefix))),
+                key: Some(key),
+                prefix: Some(Arc::clone(&request.prefix)),
                 refused,
                 ..Self::default()
             };
-            let (members, first) = codec.request_head(model, &request.prefix);
-            bytes.extend(
-                format!(
-                    "{{{},\"{}\":[",
-                    wire::members(&members),
-                    codec.list_member()
-                )
-                .bytes(),
-            );
-            self.write(&mut bytes, first);
+            let (members, system_message) = codec.request_head(model, &request.prefix);
+            let members = wire::members(&members);
+            let list_member = codec.list_member();
+            bytes.extend(format!("{{{members},\"{list_member}\":[").bytes());
+            if let Some(message) = &system_message {
+                self.write_item(&mut bytes, message);
+            }
         }
         let new = &request.messages[self.messages.len()..];
         let belong_together = |a: &Arc<Message>, b: &Arc<Message>| {
@@ -98,52 +102,62 @@ impl History {
                 }
                 _ => {
                     let content = self.prompt(group, files_dir);
-                    codec.prompt(dialect, &content, std::mem::take(&mut self.after_results))
+                    let items = codec.prompt(dialect, &content, self.after_results);
+                    self.after_results = false;
+                    items
                 }
             };
-            self.write(&mut bytes, items);
+            for item in &items {
+                self.write_item(&mut bytes, item);
+            }
         }
         self.messages.extend_from_slice(new);
-        self.push(bytes);
+        self.push_piece(bytes);
         self.pieces.clone()
     }
 
     /// Leaves the images so far out of later requests. False if there were none.
     pub fn refuse_images(&mut self) -> bool {
-        let any = !self.images.is_empty();
-        if any {
-            self.refused.extend(self.images.drain());
-            self.pieces.clear();
+        if self.images.is_empty() {
+            return false;
         }
-        any
+        self.refused.extend(self.images.drain());
+        self.pieces.clear();
+        true
     }
 
+    /// Whether `request` starts with the bytes that are already encoded.
     fn is_start_of(&self, request: &Request, joins_prompts: bool) -> bool {
+        if self.pieces.is_empty() {
+            return false;
+        }
         let Some((start, rest)) = request.messages.split_at_checked(self.messages.len()) else {
             return false;
         };
-        let reopens = joins_prompts
+        // A new prompt that is joined to the last one changes an item that is already encoded.
+        if joins_prompts
             && start.last().is_some_and(is_prompt)
-            && rest.first().is_some_and(is_prompt);
-        !self.pieces.is_empty()
-            && !reopens
-            && self
-                .key
-                .as_ref()
-                .is_some_and(|(_, prefix)| same(prefix, &request.prefix))
-            && start.iter().zip(&self.messages).all(|(a, b)| same(a, b))
-    }
-
-    fn write(&mut self, bytes: &mut Vec<u8>, items: impl IntoIterator<Item = Value>) {
-        for item in items {
-            if std::mem::replace(&mut self.has_items, true) {
-                bytes.push(b',');
-            }
-            serde_json::to_writer(&mut *bytes, &item).expect("a value can be written to memory");
+            && rest.first().is_some_and(is_prompt)
+        {
+            return false;
         }
+        let same_prefix = self
+            .prefix
+            .as_ref()
+            .is_some_and(|prefix| same(prefix, &request.prefix));
+        same_prefix && start.iter().zip(&self.messages).all(|(a, b)| same(a, b))
     }
 
-    fn push(&mut self, mut bytes: Vec<u8>) {
+    fn write_item(&mut self, bytes: &mut Vec<u8>, item: &Value) {
+        if self.has_items {
+            bytes.push(b',');
+        }
+        self.has_items = true;
+        serde_json::to_writer(bytes, item).expect("a value can be written to memory");
+    }
+
+    /// Adds a piece, after merging into it the last pieces that are small and at most twice its size.
+    fn push_piece(&mut self, mut bytes: Vec<u8>) {
         while let Some(last) = self
             .pieces
             .pop_if(|last| last.len() < PIECE_BYTES && last.len() <= 2 * bytes.len())
@@ -156,28 +170,26 @@ impl History {
     }
 
     fn prompt(&mut self, group: &[Arc<Message>], files_dir: &Path) -> Vec<Content> {
-        let parts = group.iter().flat_map(|message| match &**message {
-            Message::User { parts } => parts.as_slice(),
-            _ => &[],
-        });
-        let content = |part: &Part| match part {
-            Part::Text { text } => Content::Text(text.clone()),
-            Part::TextFile { hash, .. } => {
-                let text = std::fs::read_to_string(files_dir.join(hash.as_str())).ok();
-                Content::Text(
-                    text.filter(|text| !is_blank(text))
-                        .unwrap_or_else(|| FILE_MISSING.to_owned()),
-                )
+        let mut content = Vec::new();
+        for message in group {
+            let Message::User { parts } = &**message else {
+                continue;
+            };
+            for part in parts {
+                content.push(match part {
+                    Part::Text { text } => Content::Text(text.clone()),
+                    Part::TextFile { hash, .. } => text_file(hash, files_dir),
+                    Part::Image(image) => self.image(image, files_dir),
+                });
             }
-            Part::Image(image) => self.image(image, files_dir),
-        };
-        parts.map(content).collect()
+        }
+        content
     }
 
+    /// The image, or a note in its place if it cannot be sent.
     fn image(&mut self, image: &Image, files_dir: &Path) -> Content {
-        if self.refused.contains(&image.hash)
-            || self.key.as_ref().is_some_and(|(key, _)| !key.takes_images)
-        {
+        let takes_images = self.key.as_ref().is_none_or(|key| key.takes_images);
+        if !takes_images || self.refused.contains(&image.hash) {
             return Content::Text(IMAGE_LEFT_OUT.to_owned());
         }
         match std::fs::read(files_dir.join(image.hash.as_str())) {
@@ -207,24 +219,13 @@ impl History {
             .map(|native| &native.data);
         let mut calls = Vec::new();
         for (index, call) in reply.calls.iter().enumerate() {
-            let fits = match model.endpoint.dialect.strict_history {
-                true => {
-                    call.provider_id.len() == 9
-                        && call.provider_id.bytes().all(|b| b.is_ascii_alphanumeric())
-                }
-                false => {
-                    wire::is_plain_id(&call.provider_id)
-                        || (native.is_some() && !call.provider_id.is_empty())
-                }
+            let keeps_id = takes_id(&model.endpoint.dialect, &call.provider_id, native.is_some());
+            let id = if keeps_id && !self.call_ids.contains(&call.provider_id) {
+                call.provider_id.clone()
+            } else {
+                self.unused_id(step, index)
             };
-            let derived = (0..).map(|attempt| derived_id(step, index, attempt));
-            let mut ids = fits
-                .then(|| call.provider_id.clone())
-                .into_iter()
-                .chain(derived);
-            let id = ids
-                .find(|id| self.call_ids.insert(id.clone()))
-                .unwrap_or_default();
+            self.call_ids.insert(id.clone());
             // Providers refuse a history with arguments that are no object, or a name that no tool could have.
             let input = serde_json::from_str::<Map<String, Value>>(&call.arguments).ok();
             let arguments = if input.is_some() {
@@ -244,7 +245,8 @@ impl History {
             let Message::Result { result, .. } = &**message else {
                 continue;
             };
-            let (mut text, mut images) = (result.text.clone(), Vec::new());
+            let mut text = result.text.clone();
+            let mut images = Vec::new();
             for image in &result.images {
                 match self.image(image, files_dir) {
                     Content::Text(note) => text = format!("{text}\n{note}"),
@@ -270,6 +272,33 @@ impl History {
             results: sent,
         }
     }
+
+    /// A derived id that no earlier call in the request has.
+    fn unused_id(&self, step: StepId, index: usize) -> String {
+        let mut attempt = 0;
+        loop {
+            let id = derived_id(step, index, attempt);
+            if !self.call_ids.contains(&id) {
+                return id;
+            }
+            attempt += 1;
+        }
+    }
+}
+
+fn text_file(hash: &Hash, files_dir: &Path) -> Content {
+    match std::fs::read_to_string(files_dir.join(hash.as_str())) {
+        Ok(text) if !is_blank(&text) => Content::Text(text),
+        _ => Content::Text(FILE_MISSING.to_owned()),
+    }
+}
+
+/// Whether the provider takes this call id. Unless it is strict, it takes back any id that its own model made.
+fn takes_id(dialect: &Dialect, id: &str, from_this_model: bool) -> bool {
+    if dialect.strict_history {
+        return id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    }
+    wire::is_plain_id(id) || (from_this_model && !id.is_empty())
 }
 
 /// Nine letters and digits, which every provider takes, from Oda's own id of the call.
@@ -285,15 +314,14 @@ fn derived_id(step: StepId, index: usize, attempt: u64) -> String {
     std::iter::once('c').chain(digits).collect()
 }
 
+/// The name as providers take it: 1 to 64 letters, digits, `-` or `_`.
 fn tool_name(name: &str) -> String {
-    let name = name.chars().take(64).map(|c| {
-        if c.is_ascii_alphanumeric() || c == '-' {
-            c
-        } else {
-            '_'
-        }
-    });
-    Some(name.collect::<String>())
-        .filter(|name| !name.is_empty())
-        .unwrap_or_else(|| "_".to_owned())
+    if name.is_empty() {
+        return "_".to_owned();
+    }
+    let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-';
+    name.chars()
+        .take(64)
+        .map(|c| if allowed(c) { c } else { '_' })
+        .collect()
 }

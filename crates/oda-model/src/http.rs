@@ -44,23 +44,30 @@ pub(crate) fn builder(url: &Url) -> ClientBuilder {
 /// A client for URLs like `url`. It follows no redirect, which could carry a key to another host. For plain HTTP it
 /// loads no certificates, and for loopback it uses no proxy.
 pub fn http_client(url: &Url) -> reqwest::Result<Client> {
-    let builder = builder(url).redirect(redirect::Policy::none());
-    if url.scheme() == "https" {
-        builder
-    } else {
-        builder.tls_certs_only([])
+    let mut builder = builder(url).redirect(redirect::Policy::none());
+    if url.scheme() != "https" {
+        builder = builder.tls_certs_only([]);
     }
-    .build()
+    builder.build()
 }
 
 /// One pool of connections for each kind of URL.
 #[derive(Default)]
-pub(crate) struct Clients([[OnceLock<Client>; 2]; 2]);
+pub(crate) struct Clients {
+    http: OnceLock<Client>,
+    https: OnceLock<Client>,
+    loopback_http: OnceLock<Client>,
+    loopback_https: OnceLock<Client>,
+}
 
 impl Clients {
     pub fn get(&self, url: &Url) -> Result<Client, Fault> {
-        let secure = url.scheme() == "https";
-        let slot = &self.0[usize::from(secure)][usize::from(is_loopback(url))];
+        let slot = match url.scheme() {
+            "https" if is_loopback(url) => &self.loopback_https,
+            "https" => &self.https,
+            _ if is_loopback(url) => &self.loopback_http,
+            _ => &self.http,
+        };
         if let Some(client) = slot.get() {
             return Ok(client.clone());
         }
@@ -97,7 +104,8 @@ impl Endpoint {
 
     /// The URL of `path` once `suffix` is taken off the base, where servers keep their own API.
     pub fn sibling_url(&self, suffix: &str, path: &str) -> Url {
-        let (mut url, base) = (self.base.clone(), self.base.path().trim_end_matches('/'));
+        let base = self.base.path().trim_end_matches('/');
+        let mut url = self.base.clone();
         url.set_path(&format!(
             "{}{path}",
             base.strip_suffix(suffix).unwrap_or(base)
@@ -111,10 +119,8 @@ impl Endpoint {
             request = request.header(*name, *value);
         }
         let (name, prefix) = self.dialect.key_header;
-        if let Some(Ok(mut value)) = self
-            .key
-            .as_ref()
-            .map(|key| HeaderValue::from_str(&format!("{prefix}{key}")))
+        if let Some(key) = &self.key
+            && let Ok(mut value) = HeaderValue::from_str(&format!("{prefix}{key}"))
         {
             value.set_sensitive(true);
             request = request.header(name, value);
@@ -128,52 +134,56 @@ impl Endpoint {
 
     /// The only way from a fault to an error, so that every message is cleared of the key.
     pub fn error(&self, fault: Fault) -> ModelError {
-        let query = self
-            .base
-            .query_pairs()
-            .map(|(_, value)| value.into_owned())
-            .filter(|value| value.len() >= 16);
-        let secrets = self
-            .key
-            .clone()
-            .filter(|key| key.len() >= 4)
-            .into_iter()
-            .chain(query);
-        let cause = secrets.fold(fault.message, |cause, secret| {
-            cause.replace(&secret, "[key]")
-        });
-        let cause = oda_core::text::one_line(&cause, 1500);
-        let status = fault
-            .status
-            .map(|status| format!(" (HTTP {status})"))
-            .unwrap_or_default();
-        let advice = match (fault.status, &self.key_variable) {
-            _ if !fault.advice.is_empty() => fault.advice.replace("{address}", &self.address()),
-            (Some(401 | 403), Some(variable)) => {
-                format!("Check the key in {variable}, or save one with `oda setup`.")
+        let cause = oda_core::text::one_line(&self.redact(&fault.message), 1500);
+        let cause = cause.trim_end_matches('.');
+        let status = match fault.status {
+            Some(status) => format!(" (HTTP {status})"),
+            None => String::new(),
+        };
+        let advice = self.advice(&fault);
+        let message = format!("{}{status}: {cause}. {advice}", self.provider);
+        ModelError {
+            kind: fault.kind,
+            message: message.trim_end().to_owned(),
+        }
+    }
+
+    /// Hides the key, and any value in the base URL's query that is long enough to be one.
+    fn redact(&self, text: &str) -> String {
+        let mut text = text.to_owned();
+        if let Some(key) = &self.key
+            && key.len() >= 4
+        {
+            text = text.replace(key, "[key]");
+        }
+        for (_, value) in self.base.query_pairs() {
+            if value.len() >= 16 {
+                text = text.replace(value.as_ref(), "[key]");
             }
-            (Some(401 | 403), None) => {
-                "Save a key with `oda setup`, or name its variable in api_key_env.".into()
-            }
-            (Some(300..=399 | 404 | 405), _) => {
-                format!(
-                    "Check the model's name with `oda models`, and the base_url, {}.",
-                    self.address()
-                )
-            }
+        }
+        text
+    }
+
+    /// What the user can do about a fault. It may be empty.
+    fn advice(&self, fault: &Fault) -> String {
+        if !fault.advice.is_empty() {
+            return fault.advice.replace("{address}", &self.address());
+        }
+        match fault.status {
+            Some(401 | 403) => match &self.key_variable {
+                Some(variable) => {
+                    format!("Check the key in {variable}, or save one with `oda setup`.")
+                }
+                None => "Save a key with `oda setup`, or name its variable in api_key_env.".into(),
+            },
+            Some(300..=399 | 404 | 405) => format!(
+                "Check the model's name with `oda models`, and the base_url, {}.",
+                self.address()
+            ),
             _ if fault.kind == ModelErrorKind::Final => {
                 "If it happens again, choose another model.".into()
             }
             _ => String::new(),
-        };
-        let message = format!(
-            "{}{status}: {}. {advice}",
-            self.provider,
-            cause.trim_end_matches('.')
-        );
-        ModelError {
-            kind: fault.kind,
-            message: message.trim_end().to_owned(),
         }
     }
 }
@@ -205,12 +215,8 @@ pub(crate) async fn fetch_json(
 ) -> Result<Value, Fault> {
     let mut body = Vec::new();
     let fetch = async {
-        read_into(
-            &mut send(request, time_limit).await?,
-            &mut body,
-            MAX_DOCUMENT_BYTES,
-        )
-        .await
+        let mut response = send(request, time_limit).await?;
+        read_into(&mut response, &mut body, MAX_DOCUMENT_BYTES).await
     };
     tokio::time::timeout(time_limit, fetch)
         .await

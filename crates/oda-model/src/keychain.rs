@@ -17,12 +17,11 @@ mod platform {
     }
 
     pub fn fetch(environment: &Environment, account: &str) -> Option<String> {
-        environment.system.then(|| {
-            keyring::Entry::new(SERVICE, account)
-                .ok()?
-                .get_password()
-                .ok()
-        })?
+        if !environment.system {
+            return None;
+        }
+        let entry = keyring::Entry::new(SERVICE, account).ok()?;
+        entry.get_password().ok()
     }
 }
 
@@ -35,12 +34,13 @@ mod platform {
     use super::SERVICE;
     use crate::Environment;
 
-    fn run(
+    fn secret_tool(
         environment: &Environment,
         action: &[&str],
         account: &str,
         input: &str,
     ) -> Option<Vec<u8>> {
+        // Without a session bus there is no Secret Service.
         environment.variable("DBUS_SESSION_BUS_ADDRESS")?;
         let mut command = Command::new(environment.program("secret-tool")?);
         command
@@ -58,10 +58,10 @@ mod platform {
     }
 
     pub fn store(environment: &Environment, account: &str, key: &str) -> bool {
-        run(environment, &["store", "--label=Oda"], account, key).is_some()
+        secret_tool(environment, &["store", "--label=Oda"], account, key).is_some()
     }
 
     pub fn fetch(environment: &Environment, account: &str) -> Option<String> {
-        String::from_utf8(run(environment, &["lookup"], account, "")?).ok()
+        String::from_utf8(secret_tool(environment, &["lookup"], account, "")?).ok()
     }
 }

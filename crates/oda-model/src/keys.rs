@@ -64,13 +64,8 @@ impl KeyFile {
 
     /// The keychain's name for a key. It holds the folder, so that two data folders keep their keys apart.
     pub fn account(&self, provider: &str) -> String {
-        format!(
-            "{provider} in {}",
-            std::path::absolute(&self.folder)
-                .as_ref()
-                .unwrap_or(&self.folder)
-                .display()
-        )
+        let folder = std::path::absolute(&self.folder).unwrap_or_else(|_| self.folder.clone());
+        format!("{provider} in {}", folder.display())
     }
 
     /// Returns where the key went, in words.
@@ -89,14 +84,13 @@ impl KeyFile {
         };
         let _lock = self.lock().map_err(failed)?;
         let mut keys = self.read()?;
-        let (saved, place) = match keychain::store(environment, &self.account(provider), key) {
-            true => (SavedKey::Keychain, "the system's keychain".to_owned()),
-            false => (
-                SavedKey::Key(key.to_owned()),
-                format!("{}, which only you can read", self.path().display()),
-            ),
+        let place = if keychain::store(environment, &self.account(provider), key) {
+            keys.insert(provider.to_owned(), SavedKey::Keychain);
+            "the system's keychain".to_owned()
+        } else {
+            keys.insert(provider.to_owned(), SavedKey::Key(key.to_owned()));
+            format!("{}, which only you can read", self.path().display())
         };
-        keys.insert(provider.to_owned(), saved);
         self.replace(&keys).map_err(failed)?;
         Ok(place)
     }
@@ -115,7 +109,7 @@ impl KeyFile {
         Ok(file)
     }
 
-    /// A link to the file stays a link.
+    /// Replaces the file atomically. If its path is a symbolic link, the target is replaced and the link stays.
     fn replace(&self, keys: &BTreeMap<String, SavedKey>) -> io::Result<()> {
         let path = self.path().canonicalize().unwrap_or_else(|_| self.path());
         let folder = path.parent().unwrap_or(&self.folder);

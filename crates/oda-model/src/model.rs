@@ -38,13 +38,16 @@ impl Model {
         let catalog_window = Arc::new(OnceLock::new());
         if let Some(catalog) = provider.catalog() {
             // Parsed beside the first request, the catalog is ready by the time that there is a reply to price.
-            let (slot, id) = (Arc::clone(&catalog_window), id.to_owned());
+            let slot = Arc::clone(&catalog_window);
+            let id = id.to_owned();
             std::thread::spawn(move || {
-                price::catalog_window(catalog, &id).map(|window| slot.set(window))
+                if let Some(window) = price::catalog_window(catalog, &id) {
+                    let _ = slot.set(window);
+                }
             });
         }
-        let asks = provider.config.context_window.is_none();
-        let facts = if asks {
+        let should_probe = provider.config.context_window.is_none();
+        let facts = if should_probe {
             probe::facts(&endpoint, id, progress).await
         } else {
             Facts::default()
@@ -59,13 +62,14 @@ impl Model {
             provider: provider.clone(),
             endpoint,
             server: None,
-            needs_probe: AtomicBool::new(asks && facts.window.is_none()),
+            needs_probe: AtomicBool::new(should_probe && facts.window.is_none()),
             facts: RwLock::new(Arc::new(facts)),
             catalog_window,
         }
     }
 
-    /// It is cheap, and worth asking before each step: the window may become known only with the first reply.
+    /// The name and the window. This is cheap, and worth asking before each step: the window may become known only
+    /// with the first reply.
     pub fn info(&self) -> ModelInfo {
         ModelInfo {
             name: format!("{}/{}", self.provider.name, self.id),
@@ -81,13 +85,11 @@ impl Model {
             input: SAMPLE,
             ..Tokens::default()
         })?;
-        Some(Rates {
-            input,
-            output: rate(Tokens {
-                output: SAMPLE,
-                ..Tokens::default()
-            })?,
-        })
+        let output = rate(Tokens {
+            output: SAMPLE,
+            ..Tokens::default()
+        })?;
+        Some(Rates { input, output })
     }
 
     pub(crate) fn window(&self) -> Option<u64> {
@@ -140,17 +142,22 @@ impl Model {
     }
 
     /// The user's prices count first, then the provider's own figure, then the catalog.
+    fn cost(&self, tokens: Tokens) -> Option<f64> {
+        if let Some(prices) = self.provider.config.prices {
+            return Some(price::at_prices(prices, tokens));
+        }
+        if self.endpoint.dialect.reports_cost
+            && let Some(cost) = tokens.cost
+            && cost >= 0.0
+        {
+            return Some(cost);
+        }
+        price::catalog_cost(self.provider.catalog()?, &self.id, tokens)
+    }
+
     pub(crate) fn usage(&self, tokens: Tokens) -> Usage {
         let tokens = tokens.consistent();
-        let cost = (self
-            .provider
-            .config
-            .prices
-            .map(|prices| price::at_prices(prices, tokens)))
-        .or(tokens
-            .cost
-            .filter(|cost| self.endpoint.dialect.reports_cost && *cost >= 0.0))
-        .or_else(|| price::catalog_cost(self.provider.catalog()?, &self.id, tokens));
+        let cost = self.cost(tokens);
         Usage {
             input: tokens.input,
             cached: tokens.cache_read,

@@ -1,5 +1,7 @@
 //! The providers that need no section in the configuration, in the order in which a first run tries them.
 
+use std::cmp::Reverse;
+
 #[derive(Debug)]
 pub(crate) struct Preset {
     pub name: &'static str,
@@ -99,19 +101,21 @@ pub(crate) fn rank(mut ids: Vec<String>, prefers: &[&str]) -> Vec<String> {
     });
     ids.sort_by_cached_key(|id| {
         let id = id.to_ascii_lowercase();
-        let kind = prefers.iter().position(|part| id.contains(part));
-        // Longer numbers are dates or sizes, and a longer id is a variant of a shorter one.
-        let numbers = id
-            .split(|c: char| !c.is_ascii_digit())
-            .filter(|digits| (1..=2).contains(&digits.len()));
-        let version: Vec<u8> = numbers
-            .filter_map(|digits| digits.parse().ok())
-            .take(2)
-            .collect();
-        (
-            kind.unwrap_or(usize::MAX),
-            kind.map(|_| (std::cmp::Reverse(version), id.len())),
-        )
+        match prefers.iter().position(|part| id.contains(part)) {
+            // A longer id is a variant of a shorter one, so it comes later.
+            Some(preference) => (preference, Reverse(version(&id)), id.len()),
+            // The other ids all tie, and so keep the provider's order.
+            None => (usize::MAX, Reverse(Vec::new()), 0),
+        }
     });
     ids
+}
+
+/// The first two short numbers in an id. Numbers of more than two digits are dates or sizes.
+fn version(id: &str) -> Vec<u8> {
+    id.split(|c: char| !c.is_ascii_digit())
+        .filter(|digits| (1..=2).contains(&digits.len()))
+        .filter_map(|digits| digits.parse().ok())
+        .take(2)
+        .collect()
 }

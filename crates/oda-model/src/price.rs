@@ -25,7 +25,7 @@ pub(crate) struct Tokens {
 }
 
 impl Tokens {
-    /// Holds the parts to their whole, whatever was reported.
+    /// Caps the cached tokens at the input that includes them, whatever the provider reported.
     pub fn consistent(self) -> Self {
         let cache_read = self.cache_read.min(self.input);
         Self {
@@ -82,7 +82,7 @@ pub(crate) fn catalog_window(provider: &str, model: &str) -> Option<u64> {
 pub(crate) fn family_window(provider: &str, model: &str) -> Option<u64> {
     FAMILY_WINDOWS
         .iter()
-        .find(|(of, start, _)| *of == provider && model.starts_with(start))
+        .find(|(owner, id_prefix, _)| *owner == provider && model.starts_with(id_prefix))
         .map(|(.., window)| *window)
 }
 

@@ -54,11 +54,11 @@ async fn entries(endpoint: &Endpoint) -> Result<Vec<Value>, Fault> {
 
 /// Gemini lists its ids under `models/`, and takes them without.
 fn id_of(entry: &Value) -> Option<&str> {
-    entry["id"].as_str().map(|id| {
-        id.strip_prefix("models/")
-            .filter(|id| id.starts_with("gem"))
-            .unwrap_or(id)
-    })
+    let id = entry["id"].as_str()?;
+    match id.strip_prefix("models/") {
+        Some(bare) if bare.starts_with("gem") => Some(bare),
+        _ => Some(id),
+    }
 }
 
 pub(crate) async fn model_ids(endpoint: &Endpoint) -> Result<Vec<String>, Fault> {
@@ -89,6 +89,7 @@ pub(crate) async fn facts(
     found.unwrap_or_default()
 }
 
+/// The first count above 0 at one of these JSON pointers.
 fn tokens(entry: &Value, paths: &[&str]) -> Option<u64> {
     paths
         .iter()
@@ -127,18 +128,25 @@ async fn listed(
         "/context_window",
         "/max_model_len",
     ];
-    let capabilities = &entry["capabilities"];
-    let modalities = entry["architecture"]["input_modalities"].as_array();
     Some(Facts {
         window: tokens(entry, &windows),
         max_output: tokens(entry, &["/max_tokens"]),
-        images: (capabilities["image_input"]["supported"]
-            .as_bool()
-            .or(capabilities["vision"].as_bool()))
-        .or(modalities.map(|kinds| kinds.iter().any(|kind| kind == "image"))),
-        capabilities: capabilities.clone(),
+        images: takes_images(entry),
+        capabilities: entry["capabilities"].clone(),
         may_change: false,
     })
+}
+
+fn takes_images(entry: &Value) -> Option<bool> {
+    let capabilities = &entry["capabilities"];
+    if let Some(supported) = capabilities["image_input"]["supported"].as_bool() {
+        return Some(supported);
+    }
+    if let Some(supported) = capabilities["vision"].as_bool() {
+        return Some(supported);
+    }
+    let modalities = entry["architecture"]["input_modalities"].as_array()?;
+    Some(modalities.iter().any(|kind| kind == "image"))
 }
 
 async fn llama_cpp(endpoint: &Endpoint, id: &str) -> Option<Facts> {
@@ -192,35 +200,38 @@ async fn ollama(
     id: &str,
     progress: &(dyn Fn(String) + Sync),
 ) -> Option<Facts> {
-    let window = |loaded: Value| {
-        let is_ours =
-            |model: &&Value| model["name"] == id || model["name"] == format!("{id}:latest");
-        tokens(
-            loaded["models"].as_array()?.iter().find(is_ours)?,
-            &["/context_length"],
-        )
-    };
-    let loaded = endpoint.sibling_url("/v1", "/api/ps");
-    let mut found = window(get(endpoint, loaded.clone()).await.ok()?);
-    if found.is_none() {
+    let mut window = ollama_window(endpoint, id).await.ok()?;
+    if window.is_none() {
         progress(format!("Loading {id}"));
-        let load = endpoint.request(Method::POST, endpoint.sibling_url("/v1", "/api/generate"));
-        fetch_json(
-            load.json(&json!({"model": id, "stream": false})),
-            LOAD_TIMEOUT,
-        )
-        .await
-        .ok()?;
-        found = window(get(endpoint, loaded).await.ok()?);
+        let load = endpoint
+            .request(Method::POST, endpoint.sibling_url("/v1", "/api/generate"))
+            .json(&json!({"model": id, "stream": false}));
+        fetch_json(load, LOAD_TIMEOUT).await.ok()?;
+        window = ollama_window(endpoint, id).await.ok()?;
     }
-    if let Some(tokens @ ..16_000) = found {
+    if let Some(tokens) = window
+        && tokens < 16_000
+    {
         progress(format!(
             "Ollama gives {id} only {tokens} tokens of context; set OLLAMA_CONTEXT_LENGTH=64000 for it"
         ));
     }
     Some(Facts {
-        window: found,
+        window,
         may_change: true,
         ..Facts::default()
     })
+}
+
+/// None if Ollama has not loaded the model.
+async fn ollama_window(endpoint: &Endpoint, id: &str) -> Result<Option<u64>, Fault> {
+    let loaded = get(endpoint, endpoint.sibling_url("/v1", "/api/ps")).await?;
+    let Some(models) = loaded["models"].as_array() else {
+        return Ok(None);
+    };
+    let latest = format!("{id}:latest");
+    let model = models
+        .iter()
+        .find(|model| model["name"] == id || model["name"] == latest);
+    Ok(model.and_then(|model| tokens(model, &["/context_length"])))
 }

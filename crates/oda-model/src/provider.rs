@@ -9,7 +9,7 @@ use reqwest::Url;
 use crate::dialect::{DIALECTS, Dialect};
 use crate::http::is_loopback;
 use crate::preset::{GGUF, Preset};
-use crate::{Environment, Protocol, ProviderConfig};
+use crate::{Environment, Prices, Protocol, ProviderConfig};
 
 const IDLE_SECONDS: f64 = 300.0;
 const MAX_IDLE_SECONDS: f64 = 86_400.0;
@@ -41,40 +41,19 @@ impl Provider {
         let invalid = |cause: String| {
             Refusal::new(Code::ConfigInvalid, format!("[providers.{name}]: {cause}"))
         };
-        let (configured, config) = (section.is_some(), section.unwrap_or_default());
+        let configured = section.is_some();
+        let config = section.unwrap_or_default();
         check_values(&name, &config).map_err(|cause| invalid(cause.to_owned()))?;
-        let moved = environment
-            .variable("OLLAMA_HOST")
-            .filter(|_| name == "ollama")
-            .and_then(ollama_address);
-        let addresses: Vec<&str> =
-            match (&config.base_url, environment.addresses.get(&name), preset) {
-                (Some(url), ..) => vec![url],
-                (None, Some(urls), _) => urls.iter().map(String::as_str).collect(),
-                (None, None, _) if moved.is_some() => moved.as_deref().into_iter().collect(),
-                (None, None, Some(preset)) if environment.system => preset.addresses.to_vec(),
-                (None, None, Some(_)) => Vec::new(),
-                (None, None, None) => {
-                    return Err(invalid(
-                        r#"add a base_url, such as "http://127.0.0.1:8080/v1""#.into(),
-                    ));
-                }
-            };
-        let key_variable = config
-            .api_key_env
-            .as_deref()
-            .map(str::trim)
-            .or(preset.and_then(|row| row.key_variable));
+        let addresses = addresses(&name, preset, &config, environment).map_err(invalid)?;
+        let key_variable = match config.api_key_env.as_deref().map(str::trim) {
+            Some("") => None,
+            Some(variable) => Some(variable),
+            None => preset.and_then(|preset| preset.key_variable),
+        };
         Ok(Self {
-            addresses: addresses
-                .into_iter()
-                .map(base_url)
-                .collect::<Result<_, _>>()
-                .map_err(invalid)?,
+            addresses,
             dialect: dialect(preset, &config).map_err(invalid)?,
-            key_variable: key_variable
-                .filter(|variable| !variable.is_empty())
-                .map(str::to_owned),
+            key_variable: key_variable.map(str::to_owned),
             idle: Duration::from_secs_f64(config.idle_timeout.unwrap_or(IDLE_SECONDS)),
             name,
             preset,
@@ -113,52 +92,79 @@ pub(crate) fn provider_name(text: &str) -> Result<String, Refusal> {
     Err(Refusal::new(Code::ConfigInvalid, message))
 }
 
-fn check_values(name: &str, config: &ProviderConfig) -> Result<(), &'static str> {
-    let is_word = |word: &str| {
-        word.len() <= MAX_WORD_BYTES && word.bytes().all(|byte| byte.is_ascii_alphanumeric())
+/// The base URLs to try, from the first source that has any.
+fn addresses(
+    name: &str,
+    preset: Option<&Preset>,
+    config: &ProviderConfig,
+    environment: &Environment,
+) -> Result<Vec<Url>, String> {
+    if let Some(url) = &config.base_url {
+        return Ok(vec![base_url(url)?]);
+    }
+    if let Some(urls) = environment.addresses.get(name) {
+        return urls.iter().map(|url| base_url(url)).collect();
+    }
+    if name == "ollama"
+        && let Some(host) = environment.variable("OLLAMA_HOST")
+        && let Some(url) = ollama_address(host)
+    {
+        return Ok(vec![url]);
+    }
+    let Some(preset) = preset else {
+        return Err(r#"add a base_url, such as "http://127.0.0.1:8080/v1""#.into());
     };
-    let is_variable = |text: &str| text.trim().split('_').all(is_word);
-    let prices = config
-        .prices
-        .iter()
-        .flat_map(|p| [Some(p.input), Some(p.output), p.cache_read, p.cache_write]);
-    let rules = [
-        // The value is not repeated, since the usual mistake is to paste the key here.
-        (
-            config.api_key_env.as_deref().is_none_or(is_variable),
+    if !environment.system {
+        return Ok(Vec::new());
+    }
+    preset.addresses.iter().map(|url| base_url(url)).collect()
+}
+
+fn check_values(name: &str, config: &ProviderConfig) -> Result<(), &'static str> {
+    // The message does not repeat the value, since the usual mistake is to paste the key here.
+    if let Some(variable) = &config.api_key_env
+        && !is_variable_name(variable)
+    {
+        return Err(
             "api_key_env must be the name of a variable, such as \"MY_KEY\", and not the key; `oda setup` saves a key",
-        ),
-        (
-            config.context_window != Some(0),
-            "context_window must be a number of tokens above 0",
-        ),
-        (
-            config.max_output_tokens.is_none_or(|tokens| tokens >= 16),
-            "max_output_tokens must be at least 16",
-        ),
-        (
-            config
-                .idle_timeout
-                .is_none_or(|seconds| seconds > 0.0 && seconds <= MAX_IDLE_SECONDS),
-            "idle_timeout must be a number of seconds above 0 and at most 86400",
-        ),
-        (
-            prices.flatten().all(|price| (0.0..=1e6).contains(&price)),
-            "prices must be from 0 to 1000000 dollars",
-        ),
-        (
-            name == GGUF || config.server_args.is_none(),
-            "server_args belongs in [providers.gguf]",
-        ),
-        (
-            name != GGUF || (config.base_url.is_none() && config.api_key_env.is_none()),
+        );
+    }
+    if config.context_window == Some(0) {
+        return Err("context_window must be a number of tokens above 0");
+    }
+    if config.max_output_tokens.is_some_and(|tokens| tokens < 16) {
+        return Err("max_output_tokens must be at least 16");
+    }
+    let is_timeout = |seconds: f64| seconds > 0.0 && seconds <= MAX_IDLE_SECONDS;
+    if !config.idle_timeout.is_none_or(is_timeout) {
+        return Err("idle_timeout must be a number of seconds above 0 and at most 86400");
+    }
+    if !config.prices.is_none_or(prices_in_range) {
+        return Err("prices must be from 0 to 1000000 dollars");
+    }
+    if name != GGUF && config.server_args.is_some() {
+        return Err("server_args belongs in [providers.gguf]");
+    }
+    if name == GGUF && (config.base_url.is_some() || config.api_key_env.is_some()) {
+        return Err(
             "Oda starts this server itself, so it takes no base_url or api_key_env; use [providers.llamacpp] for yours",
-        ),
-    ];
-    rules
-        .into_iter()
-        .find(|(holds, _)| !holds)
-        .map_or(Ok(()), |(_, cause)| Err(cause))
+        );
+    }
+    Ok(())
+}
+
+fn is_variable_name(text: &str) -> bool {
+    text.trim().split('_').all(|word| {
+        word.len() <= MAX_WORD_BYTES && word.bytes().all(|byte| byte.is_ascii_alphanumeric())
+    })
+}
+
+fn prices_in_range(prices: Prices) -> bool {
+    let in_range = |price: f64| (0.0..=1e6).contains(&price);
+    in_range(prices.input)
+        && in_range(prices.output)
+        && prices.cache_read.is_none_or(in_range)
+        && prices.cache_write.is_none_or(in_range)
 }
 
 fn dialect(preset: Option<&Preset>, config: &ProviderConfig) -> Result<Dialect, String> {
@@ -183,18 +189,20 @@ fn dialect(preset: Option<&Preset>, config: &ProviderConfig) -> Result<Dialect, 
 }
 
 /// Ollama's own variable holds a host, perhaps with a scheme and a port. It may be the address that the server binds.
-fn ollama_address(host: &str) -> Option<String> {
+fn ollama_address(host: &str) -> Option<Url> {
     let host = host.trim_end_matches('/');
     let has_port = host
         .rsplit_once(':')
         .is_some_and(|(_, port)| port.parse::<u16>().is_ok());
-    let origin = match (host.contains("://"), has_port) {
-        (true, _) => host.to_owned(),
-        (false, true) => format!("http://{host}"),
-        (false, false) => format!("http://{host}:11434"),
+    let origin = if host.contains("://") {
+        host.to_owned()
+    } else if has_port {
+        format!("http://{host}")
+    } else {
+        format!("http://{host}:11434")
     };
     let address = format!("{}/v1", origin.replace("//0.0.0.0", "//127.0.0.1"));
-    base_url(&address).is_ok().then_some(address)
+    base_url(&address).ok()
 }
 
 /// Reads a base URL as people paste it: with a closing slash, or with the path of a request.

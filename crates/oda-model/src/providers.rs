@@ -86,45 +86,36 @@ impl Providers {
 
     /// Every variable that may hold a key, the presets' too.
     pub fn key_variables(&self) -> Vec<String> {
-        let usual = PRESETS
-            .iter()
-            .filter_map(|preset| preset.key_variable)
-            .chain(["HF_TOKEN"]);
-        let named = self
+        let of_presets = PRESETS.iter().filter_map(|preset| preset.key_variable);
+        let in_use = self
             .all
             .iter()
             .filter_map(|provider| provider.key_variable.as_deref());
-        usual
-            .chain(named)
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .map(str::to_owned)
-            .collect()
+        let mut names = BTreeSet::from(["HF_TOKEN"]);
+        names.extend(of_presets);
+        names.extend(in_use);
+        names.into_iter().map(str::to_owned).collect()
     }
 
     /// The keys in the environment and the key file, and those that were already fetched from the keychain.
     pub fn secrets(&self) -> Vec<String> {
-        let variables = self.key_variables();
-        let set = variables
-            .iter()
-            .filter_map(|name| self.environment.variable(name))
-            .map(str::to_owned);
-        let saved = self
-            .key_file
-            .read()
-            .unwrap_or_default()
-            .into_values()
-            .filter_map(|saved| match saved {
-                SavedKey::Key(key) => Some(key),
-                SavedKey::Keychain => None,
-            });
-        let all = set
-            .chain(saved)
-            .chain(locked(&self.keychain_cache).clone().into_values());
-        all.map(|key| keys::clean(&key, "").unwrap_or(key))
-            .collect::<BTreeSet<_>>()
+        let mut secrets = Vec::new();
+        for name in self.key_variables() {
+            if let Some(key) = self.environment.variable(&name) {
+                secrets.push(key.to_owned());
+            }
+        }
+        for saved in self.key_file.read().unwrap_or_default().into_values() {
+            if let SavedKey::Key(key) = saved {
+                secrets.push(key);
+            }
+        }
+        secrets.extend(locked(&self.keychain_cache).values().cloned());
+        let cleaned: BTreeSet<String> = secrets
             .into_iter()
-            .collect()
+            .map(|key| keys::clean(&key, "").unwrap_or(key))
+            .collect();
+        cleaned.into_iter().collect()
     }
 
     /// Refuses, without the network, a malformed name, an unknown provider or a missing key.
@@ -135,7 +126,8 @@ impl Providers {
             gguf::Source::parse(id, &self.environment)?;
             gguf::program(&self.environment)?;
         }
-        self.locate_key(provider).map(drop)
+        self.locate_key(provider)?;
+        Ok(())
     }
 
     /// Whether a request to this model has a known cost. It may take a moment to parse the catalog.
@@ -172,28 +164,24 @@ impl Providers {
 
     /// Saves a key in the system's keychain, else in a private file, and returns where, in words. It blocks.
     pub fn save_key(&self, provider: &str, key: &str) -> Result<String, Refusal> {
-        let (name, key) = (
-            provider_name(provider)?,
-            keys::clean(key, "what was given")?,
-        );
+        let name = provider_name(provider)?;
+        let key = keys::clean(key, "what was given")?;
         let place = self.key_file.save(&self.environment, &name, &key)?;
         locked(&self.keychain_cache).insert(name.clone(), key);
         locked(&self.models).retain(|(provider, _), _| *provider != name);
         *locked(&self.default_model) = None;
-        let variable = self
-            .provider(&name)
-            .ok()
-            .and_then(|provider| provider.key_variable.as_ref());
-        Ok(
-            match variable.filter(|variable| self.environment.variable(variable).is_some()) {
-                Some(variable) => {
-                    format!("{place} (but {variable} is used for as long as it is set)")
-                }
-                None => place,
-            },
-        )
+        if let Ok(provider) = self.provider(&name)
+            && let Some(variable) = &provider.key_variable
+            && self.environment.variable(variable).is_some()
+        {
+            return Ok(format!(
+                "{place} (but {variable} is used for as long as it is set)"
+            ));
+        }
+        Ok(place)
     }
 
+    /// Opens a model on its first use, and shares it from then on.
     pub(crate) async fn open_model(
         &self,
         provider: &Provider,
@@ -213,9 +201,8 @@ impl Providers {
             if provider.name == GGUF {
                 return self.start_gguf(provider, id, progress).await.map(Arc::new);
             }
-            let endpoint = self
-                .choose_endpoint(provider, self.key(provider).await?)
-                .await?;
+            let key = self.key(provider).await?;
+            let endpoint = self.choose_endpoint(provider, key).await?;
             Ok(Arc::new(Model::new(provider, endpoint, id, progress).await))
         };
         cell.get_or_try_init(|| Box::pin(open())).await.cloned()
@@ -229,41 +216,35 @@ impl Providers {
     }
 
     pub(crate) fn provider(&self, name: &str) -> Result<&Provider, Refusal> {
-        self.all
+        let has_name = |provider: &&Provider| provider.name.eq_ignore_ascii_case(name.trim());
+        if let Some(provider) = self.all.iter().find(has_name) {
+            return Ok(provider);
+        }
+        let names: Vec<&str> = self
+            .all
             .iter()
-            .find(|provider| provider.name.eq_ignore_ascii_case(name.trim()))
-            .ok_or_else(|| {
-                let names: Vec<&str> = self
-                    .all
-                    .iter()
-                    .map(|provider| provider.name.as_str())
-                    .collect();
-                let (name, names) = (shorten(name, 80), names.join(", "));
-                let message = format!(
-                    "there is no provider {name:?}; use one of {names}, or add it with `oda setup`"
-                );
-                Refusal::new(Code::ConfigInvalid, message)
-            })
+            .map(|provider| provider.name.as_str())
+            .collect();
+        let names = names.join(", ");
+        let name = shorten(name, 80);
+        let message = format!(
+            "there is no provider {name:?}; use one of {names}, or add it with `oda setup`"
+        );
+        Err(Refusal::new(Code::ConfigInvalid, message))
     }
 
+    /// Splits `provider/model` into the provider and the model's id.
     fn parse<'a>(&self, name: &'a str) -> Result<(&Provider, &'a str), Refusal> {
-        match name
-            .split_once('/')
-            .map(|(provider, id)| (provider, id.trim()))
-        {
-            Some((provider, id))
-                if (1..=1024).contains(&id.len()) && !id.contains(char::is_control) =>
-            {
-                Ok((self.provider(provider)?, id))
-            }
-            _ => {
-                let name = shorten(name, 80);
-                let message = format!(
-                    "{name:?} is not a model's name: write provider/model, as `oda models` does"
-                );
-                Err(Refusal::new(Code::ConfigInvalid, message))
+        if let Some((provider, id)) = name.split_once('/') {
+            let id = id.trim();
+            if (1..=1024).contains(&id.len()) && !id.contains(char::is_control) {
+                return Ok((self.provider(provider)?, id));
             }
         }
+        let name = shorten(name, 80);
+        let message =
+            format!("{name:?} is not a model's name: write provider/model, as `oda models` does");
+        Err(Refusal::new(Code::ConfigInvalid, message))
     }
 
     /// Whether the provider needs a key, and none is set or saved.
@@ -280,24 +261,20 @@ impl Providers {
         if let Some(variable) = &provider.key_variable
             && let Some(key) = self.environment.variable(variable)
         {
-            return Ok(Some(SavedKey::Key(keys::clean(
-                key,
-                &format!("the value of {variable}"),
-            )?)));
+            let key = keys::clean(key, &format!("the value of {variable}"))?;
+            return Ok(Some(SavedKey::Key(key)));
         }
-        match (
-            self.key_file.read()?.remove(&provider.name),
-            &provider.key_variable,
-        ) {
-            (None, Some(variable)) => {
-                let message = format!(
-                    "{} needs a key: set {variable}, or save one with `oda setup`",
-                    provider.name
-                );
-                Err(Refusal::new(Code::ConfigInvalid, message))
-            }
-            (saved, _) => Ok(saved),
+        if let Some(saved) = self.key_file.read()?.remove(&provider.name) {
+            return Ok(Some(saved));
         }
+        let Some(variable) = &provider.key_variable else {
+            return Ok(None);
+        };
+        let message = format!(
+            "{} needs a key: set {variable}, or save one with `oda setup`",
+            provider.name
+        );
+        Err(Refusal::new(Code::ConfigInvalid, message))
     }
 
     pub(crate) async fn key(&self, provider: &Provider) -> Result<Option<String>, Refusal> {
@@ -313,18 +290,16 @@ impl Providers {
         if let Some(key) = locked(&self.keychain_cache).get(provider) {
             return Ok(key.clone());
         }
-        let (environment, account) = (
-            Arc::clone(&self.environment),
-            self.key_file.account(provider),
-        );
+        let environment = Arc::clone(&self.environment);
+        let account = self.key_file.account(provider);
         let fetched =
             tokio::task::spawn_blocking(move || keychain::fetch(&environment, &account)).await;
-        let key = fetched.ok().flatten().ok_or_else(|| {
+        let Ok(Some(key)) = fetched else {
             let message = format!(
                 "the keychain did not give the key for {provider}; unlock it, or run `oda setup`"
             );
-            Refusal::new(Code::ConfigInvalid, message)
-        })?;
+            return Err(Refusal::new(Code::ConfigInvalid, message));
+        };
         locked(&self.keychain_cache).insert(provider.to_owned(), key.clone());
         Ok(key)
     }

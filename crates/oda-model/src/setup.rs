@@ -84,13 +84,9 @@ impl Providers {
         if provider.name == GGUF {
             return self.gguf_models();
         }
-        let models = ranked_models(
-            provider,
-            &self
-                .choose_endpoint(provider, self.key(provider).await?)
-                .await?,
-        )
-        .await?;
+        let key = self.key(provider).await?;
+        let endpoint = self.choose_endpoint(provider, key).await?;
+        let models = ranked_models(provider, &endpoint).await?;
         if models.is_empty() {
             let message = format!(
                 "{} lists no model to chat with; download or load one there",
@@ -103,23 +99,29 @@ impl Providers {
 
     /// The user's own sections count first, then a preset with a key, then a server that runs on this computer.
     pub(crate) async fn find_default_model(&self) -> Result<(&Provider, String), Refusal> {
-        let (mut meant, usual): (Vec<_>, Vec<_>) = (self.all.iter())
-            .filter(|provider| provider.configured || provider.name != GGUF)
-            .partition(|provider| provider.configured || provider.key_variable.is_some());
-        meant.sort_by_key(|provider| !provider.configured);
-        // A failure is told, since moving on would send the user's work somewhere that they did not expect.
-        for provider in meant {
+        let mut configured = Vec::new();
+        let mut hosted = Vec::new();
+        let mut local = Vec::new();
+        for provider in &self.all {
+            if provider.configured {
+                configured.push(provider);
+            } else if provider.key_variable.is_some() {
+                hosted.push(provider);
+            } else if provider.name != GGUF {
+                local.push(provider);
+            }
+        }
+        // If one of these fails, the user is told: moving on would send their work somewhere that they did not expect.
+        for provider in configured.into_iter().chain(hosted) {
             if !self.lacks_key(provider)? {
                 return Ok((provider, self.models_of(provider).await?.remove(0)));
             }
         }
-        let listed = join_all(usual.iter().map(|provider| self.models_of(provider))).await;
-        let running = usual
-            .into_iter()
-            .zip(listed)
-            .find_map(|(provider, ids)| Some((provider, ids.ok()?.remove(0))));
-        if let Some(found) = running {
-            return Ok(found);
+        let lists = join_all(local.iter().map(|provider| self.models_of(provider))).await;
+        for (provider, list) in local.into_iter().zip(lists) {
+            if let Ok(mut ids) = list {
+                return Ok((provider, ids.remove(0)));
+            }
         }
         if gguf::program(&self.environment).is_ok() {
             return Ok((self.provider(GGUF)?, gguf::DEFAULT_MODEL.to_owned()));
@@ -141,34 +143,14 @@ impl Providers {
 
     /// Returns the provider's model ids. With a model it also makes a tiny request, with a tool, as a chat would.
     pub async fn try_out(&self, choice: &Choice) -> Result<Vec<String>, Refusal> {
-        let known = self.provider(&choice.provider);
-        let (provider, own_address) = match (known, non_blank(&choice.base_url)) {
-            (known, None) => (known?.clone(), true),
-            (known, Some(text)) => {
-                let (known, url) = (known.ok(), base_url(text).map_err(Refusal::invalid)?);
-                let config = known
-                    .map(|provider| provider.config.clone())
-                    .unwrap_or_default();
-                let section = ProviderConfig {
-                    base_url: Some(text.to_owned()),
-                    ..config
-                };
-                let preset = known.and_then(|provider| provider.preset);
-                let provider =
-                    Provider::new(&choice.provider, preset, Some(section), &self.environment)?;
-                (
-                    provider,
-                    known.is_some_and(|known| known.addresses.contains(&url)),
-                )
-            }
-        };
+        let (provider, own_address) = self.chosen_provider(choice)?;
         if provider.name == GGUF {
             // A download takes minutes, so it is left to the first message, which shows its progress.
             if let Some(id) = non_blank(&choice.model)
                 && let gguf::Source::File(_) = gguf::Source::parse(id, &self.environment)?
             {
-                self.send_test_request(&*self.open_model(&provider, id, &|_| {}).await?)
-                    .await?;
+                let model = self.open_model(&provider, id, &|_| {}).await?;
+                self.send_test_request(&model).await?;
             }
             return self.gguf_models();
         }
@@ -185,10 +167,28 @@ impl Providers {
         let Some(id) = non_blank(&choice.model) else {
             return listed;
         };
-        self.send_test_request(&Model::new(&provider, endpoint, id, &|_| {}).await)
-            .await?;
+        let model = Model::new(&provider, endpoint, id, &|_| {}).await;
+        self.send_test_request(&model).await?;
         // Some servers answer requests but list nothing.
         Ok(listed.unwrap_or_else(|_| vec![id.to_owned()]))
+    }
+
+    /// The provider as the choice describes it, and whether the choice keeps to an address that it already had.
+    fn chosen_provider(&self, choice: &Choice) -> Result<(Provider, bool), Refusal> {
+        let Some(address) = non_blank(&choice.base_url) else {
+            return Ok((self.provider(&choice.provider)?.clone(), true));
+        };
+        let url = base_url(address).map_err(Refusal::invalid)?;
+        let known = self.provider(&choice.provider).ok();
+        let mut section = match known {
+            Some(known) => known.config.clone(),
+            None => ProviderConfig::default(),
+        };
+        section.base_url = Some(address.to_owned());
+        let preset = known.and_then(|known| known.preset);
+        let provider = Provider::new(&choice.provider, preset, Some(section), &self.environment)?;
+        let own_address = known.is_some_and(|known| known.addresses.contains(&url));
+        Ok((provider, own_address))
     }
 
     /// A choice with a model gets saved, and from then on the provider's own key would go to the new address.
@@ -231,7 +231,10 @@ impl Providers {
         let mut on_delta = |_, _: &str| began.notify_one();
         tokio::select! {
             biased;
-            sent = conversation.send(model, None, &request, &mut on_delta) => sent.map(drop).map_err(|error| Refusal::new(Code::ModelFailed, error.message)),
+            sent = conversation.send(model, None, &request, &mut on_delta) => match sent {
+                Ok(_) => Ok(()),
+                Err(error) => Err(Refusal::new(Code::ModelFailed, error.message)),
+            },
             () = began.notified() => Ok(()),
         }
     }

@@ -27,6 +27,7 @@ pub(crate) struct StreamReader<'a> {
     decoder: Box<dyn Decoder>,
     so_far: ReplySoFar<'a>,
     bytes: usize,
+    /// A high surrogate that ended the last event, and waits for its low one.
     half_character: Option<u16>,
     /// What came before any event, in case the answer is not a stream at all.
     start: Option<Vec<u8>>,
@@ -57,9 +58,8 @@ impl<'a> StreamReader<'a> {
             start.extend(chunk.iter().take(MAX_START_BYTES - start.len()));
         }
         while let Some(event) = self.events.next(&mut chunk) {
-            let SseEvent::Message(event) =
-                event.map_err(|_| Fault::too_large("16 MiB in one event"))?
-            else {
+            let event = event.map_err(|_| Fault::too_large("16 MiB in one event"))?;
+            let SseEvent::Message(event) = event else {
                 continue;
             };
             self.start = None;
@@ -74,10 +74,11 @@ impl<'a> StreamReader<'a> {
         if data == "[DONE]" {
             return Ok(self.decoder.done());
         }
-        let parsed = serde_json::from_str::<Value>(data);
-        let event = match parsed
-            .or_else(|_| serde_json::from_str(&surrogates::join(data, &mut self.half_character)))
-        {
+        let mut parsed = serde_json::from_str::<Value>(data);
+        if parsed.is_err() {
+            parsed = serde_json::from_str(&surrogates::join(data, &mut self.half_character));
+        }
+        let event = match parsed {
             Ok(event) => event,
             Err(_) if name == "error" => data.into(),
             Err(_) if data.is_empty() || name == "ping" => return Ok(Flow::Open),
@@ -97,11 +98,10 @@ impl<'a> StreamReader<'a> {
     pub fn finish(mut self) -> Result<Decoded, Fault> {
         let start = self.start.unwrap_or_default();
         if matches!(start.trim_ascii_start().first(), Some(b'{' | b'[' | b'<')) {
-            let error = serde_json::from_slice(&start).ok().filter(is_error);
-            return Err(error.map_or_else(
-                || Fault::wrong_server("the answer is not a stream"),
-                |e| Fault::from_event(&e),
-            ));
+            return Err(match serde_json::from_slice(&start) {
+                Ok(body) if is_error(&body) => Fault::from_event(&body),
+                _ => Fault::wrong_server("the answer is not a stream"),
+            });
         }
         let decoded = self.decoder.finish(&mut self.so_far)?;
         self.so_far.end();
@@ -125,34 +125,35 @@ pub(crate) async fn read(
     on_delta: &mut (dyn FnMut(Channel, &str) + Send),
 ) -> Result<Decoded, Fault> {
     let mut reader = StreamReader::new(decoder, on_delta);
-    let mut closing: Option<Instant> = None;
+    // Set while the reply is complete, so that pings cannot keep the stream open for longer.
+    let mut close_by: Option<Instant> = None;
     loop {
-        // Once the reply is whole, pings no longer put the end off.
-        closing = reader
-            .decoder
-            .is_complete()
-            .then(|| closing.unwrap_or_else(|| Instant::now() + GRACE.min(idle)));
-        match timeout_at(
-            closing.unwrap_or_else(|| Instant::now() + idle),
-            response.chunk(),
-        )
-        .await
-        {
-            Ok(Ok(Some(chunk))) => {
-                if reader.feed(chunk)? == Flow::Ended {
-                    // Only a response that is read to its end gives its connection back, and nobody need wait for it.
-                    tokio::spawn(timeout(GRACE, async move {
-                        while let Ok(Some(_)) = response.chunk().await {}
-                    }));
-                    break;
-                }
-            }
-            Ok(Err(error)) if closing.is_none() => return Err(Fault::transport(error)),
-            Err(_) if closing.is_none() => return Err(Fault::timed_out(idle)),
-            _ => break,
+        if !reader.decoder.is_complete() {
+            close_by = None;
+        } else if close_by.is_none() {
+            close_by = Some(Instant::now() + GRACE.min(idle));
+        }
+        let deadline = close_by.unwrap_or_else(|| Instant::now() + idle);
+        let chunk = match timeout_at(deadline, response.chunk()).await {
+            Ok(Ok(Some(chunk))) => chunk,
+            Ok(Ok(None)) => break,
+            // A failure after a complete reply loses nothing.
+            _ if close_by.is_some() => break,
+            Ok(Err(error)) => return Err(Fault::transport(error)),
+            Err(_) => return Err(Fault::timed_out(idle)),
+        };
+        if reader.feed(chunk)? == Flow::Ended {
+            drain_in_background(response);
+            break;
         }
     }
     reader.finish()
+}
+
+/// Only a response that is read to its end gives its connection back to the pool, and nobody need wait for that.
+fn drain_in_background(mut response: Response) {
+    let drain = async move { while let Ok(Some(_)) = response.chunk().await {} };
+    tokio::spawn(timeout(GRACE, drain));
 }
 
 /// Reads a stream that arrives cut at these offsets, and also returns what was shown of it.

@@ -15,23 +15,15 @@ use serde_json::Value;
 use tokio::io::{AsyncWriteExt, BufWriter};
 
 use super::is_gguf;
+use super::repository::{FIRST_PART, Repository, file_name, is_safe_name, names_in};
 use crate::fault::Fault;
 use crate::keys::create_private_folder;
 use crate::{Environment, http, provider};
 
 const HUB: &str = "https://huggingface.co";
 const TIMEOUT: Duration = Duration::from_secs(60);
-/// In order of how well they trade size for quality.
-const QUANTISATIONS: [&str; 5] = ["q4_k_m", "q4_k_s", "q4_0", "q5_k_m", "q8_0"];
-/// Names the file that the hub's list gave when no quantisation was asked for.
-const DEFAULT_MARKER: &str = "usual";
 
-pub(crate) struct Repository {
-    /// `owner/repo`, safe in a path and a URL.
-    name: String,
-    quantisation: Option<String>,
-}
-
+/// A file as the hub lists it.
 struct RemoteFile {
     path: String,
     bytes: u64,
@@ -44,7 +36,7 @@ struct Hub<'a> {
     token: Option<&'a str>,
 }
 
-/// Why a download stopped, in words.
+/// Why a download failed. The text may still hold the token.
 struct DownloadError(String);
 
 impl From<io::Error> for DownloadError {
@@ -65,226 +57,100 @@ impl From<Fault> for DownloadError {
     }
 }
 
-fn is_safe_name(name: &str) -> bool {
-    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-+".contains(&byte);
-    (1..=200).contains(&name.len()) && !name.starts_with('.') && name.bytes().all(allowed)
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
-
-fn names_in(folder: &Path) -> Vec<String> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut names: Vec<String> = entries
-        .filter_map(|entry| entry.file_name().into_string().ok())
-        .collect();
-    names.sort();
-    names
-}
-
-/// The ids that need no download.
-pub(super) fn downloaded(data_dir: &Path) -> Vec<String> {
-    let root = data_dir.join("models");
-    let repositories = |owner: String| {
-        names_in(&root.join(&owner))
-            .into_iter()
-            .map(move |r| format!("{owner}/{r}"))
-    };
-    let ids = |name: String| {
-        let (folder, plain) = (
-            root.join(&name),
-            Repository {
-                name: name.clone(),
-                quantisation: None,
-            },
-        );
-        let usual = plain.on_disk(&folder);
-        let id = |file: &String| {
-            let stem = plain
-                .choose([file.as_str()].into_iter())?
-                .rsplit_once('.')?
-                .0;
-            let tag = stem.split("-00001-of-").next()?.rsplit(['-', '.']).next()?;
-            Some(if usual.as_ref() == Some(file) {
-                name.clone()
-            } else {
-                format!("{name}:{tag}")
-            })
-        };
-        names_in(&folder).iter().filter_map(id).collect::<Vec<_>>()
-    };
-    names_in(&root)
-        .into_iter()
-        .flat_map(repositories)
-        .flat_map(ids)
-        .collect()
-}
-
-/// Whether a file's name has this lower-case tag as whole words, so that `f16` is not found in `bf16`.
-fn has_tag(name: &str, tag: &str) -> bool {
-    let name = format!("-{}", name.to_ascii_lowercase());
-    let is_whole = |at: usize| {
-        name[..at].ends_with(['-', '.', '_']) && name[at + tag.len()..].starts_with(['-', '.'])
-    };
-    name.match_indices(tag).any(|(at, _)| is_whole(at))
-}
-
-impl Repository {
-    pub fn parse(id: &str) -> Option<Self> {
-        let (name, quantisation) = id
-            .split_once(':')
-            .map_or((id, None), |(name, tag)| (name, Some(tag)));
-        let (owner, repository) = name.split_once('/')?;
-        let valid = [owner, repository]
-            .into_iter()
-            .chain(quantisation)
-            .all(is_safe_name);
-        valid.then(|| Self {
-            name: name.to_owned(),
-            quantisation: quantisation.map(str::to_ascii_lowercase),
-        })
+/// The path of the model's first file. If that file is on the disk, the network is not used.
+pub(super) async fn fetch(
+    repository: &Repository,
+    environment: &Environment,
+    data_dir: &Path,
+    progress: &(dyn Fn(String) + Sync),
+) -> Result<PathBuf, Refusal> {
+    let folder = repository.folder(data_dir);
+    if let Some(name) = repository.file_on_disk(&folder) {
+        return Ok(folder.join(name));
     }
+    download(repository, environment, &folder, progress)
+        .await
+        .map_err(|error| refusal(error, repository, environment, &folder))
+}
 
-    /// The path of the model's first file. Once it is there, the network is not used.
-    pub async fn fetch(
-        &self,
-        environment: &Environment,
-        data_dir: &Path,
-        progress: &(dyn Fn(String) + Sync),
-    ) -> Result<PathBuf, Refusal> {
-        let folder = data_dir.join("models").join(&self.name);
-        if let Some(name) = self.on_disk(&folder) {
-            return Ok(folder.join(name));
-        }
-        self.download(environment, &folder, progress)
-            .await
-            .map_err(|DownloadError(cause)| {
-                let cause = environment
-                    .variable("HF_TOKEN")
-                    .map_or(cause.clone(), |token| cause.replace(token, "[key]"));
-                let (name, cause) = (&self.name, oda_core::text::one_line(&cause, 500));
-                let begun = names_in(&folder).iter().any(|file| file.ends_with(".part"));
-                let advice = if begun {
-                    "Another try goes on from there"
-                } else {
-                    "Try again, or name another model"
-                };
-                let message = format!("{name} could not be downloaded: {cause}. {advice}");
-                Refusal::new(Code::ModelFailed, message)
-            })
+fn refusal(
+    error: DownloadError,
+    repository: &Repository,
+    environment: &Environment,
+    folder: &Path,
+) -> Refusal {
+    let DownloadError(mut cause) = error;
+    if let Some(token) = environment.variable("HF_TOKEN") {
+        cause = cause.replace(token, "[key]");
     }
+    let cause = oda_core::text::one_line(&cause, 500);
+    let can_resume = names_in(folder).iter().any(|file| file.ends_with(".part"));
+    let advice = if can_resume {
+        "Another try goes on from there"
+    } else {
+        "Try again, or name another model"
+    };
+    let name = &repository.name;
+    let message = format!("{name} could not be downloaded: {cause}. {advice}");
+    Refusal::new(Code::ModelFailed, message)
+}
 
-    /// Without a quantisation, a file that was fetched for another one must not stand in for a better one on the hub.
-    fn on_disk(&self, folder: &Path) -> Option<String> {
-        let usual = fs::read_to_string(folder.join(DEFAULT_MARKER)).unwrap_or_default();
-        let counts = |name: &&str| {
-            self.quantisation.is_some() || *name == usual || has_tag(name, QUANTISATIONS[0])
-        };
-        self.choose(names_in(folder).iter().map(String::as_str).filter(counts))
-            .map(str::to_owned)
-    }
+async fn download(
+    repository: &Repository,
+    environment: &Environment,
+    folder: &Path,
+    progress: &(dyn Fn(String) + Sync),
+) -> Result<PathBuf, DownloadError> {
+    let name = &repository.name;
+    let hub = Hub::new(environment)?;
+    let files = hub.gguf_files(name).await?;
+    let paths = files.iter().map(|file| file.path.as_str());
+    let Some(first) = repository.choose_file(paths) else {
+        return Err(DownloadError(match &repository.quantisation {
+            Some(tag) => format!("it has no GGUF file for {tag}"),
+            None => "it has no GGUF file".to_owned(),
+        }));
+    };
+    let parts = parts_in_download_order(&files, first);
 
-    /// The file to load: of a model in several files, the first.
-    fn choose<'a>(&self, paths: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-        let rank = |path: &str| {
-            let name = file_name(path).to_ascii_lowercase();
-            let is_later_part = name.contains("-of-0") && !name.contains("-00001-of-");
-            if !is_gguf(&name)
-                || is_later_part
-                || name.contains("mmproj")
-                || name.contains("imatrix")
-            {
-                return None;
-            }
-            let has = |tag: &str| has_tag(&name, tag);
-            match &self.quantisation {
-                Some(tag) => has(tag).then_some((0, name.len())),
-                None => Some((
-                    QUANTISATIONS
-                        .into_iter()
-                        .position(has)
-                        .unwrap_or(usize::MAX),
-                    name.len(),
-                )),
+    create_private_folder(folder)?;
+    let _lock = wait_for_lock(&folder.join("lock"), progress).await?;
+    let sizes = parts.iter().map(|part| part.bytes);
+    let total_bytes = sizes.fold(0, u64::saturating_add).max(1);
+    let total_gb = total_bytes as f64 / 1e9;
+    let mut earlier_bytes: u64 = 0;
+    let mut shown_percent = None;
+    for part in parts {
+        let mut report = |part_bytes: u64| {
+            let done_bytes = earlier_bytes.saturating_add(part_bytes);
+            let percent = u128::from(done_bytes) * 100 / u128::from(total_bytes);
+            if shown_percent != Some(percent) {
+                shown_percent = Some(percent);
+                progress(format!("Downloading {name} ({total_gb:.1} GB): {percent}%"));
             }
         };
-        paths
-            .filter_map(|path| Some((rank(path)?, path)))
-            .min()
-            .map(|(_, path)| path)
-    }
-
-    async fn download(
-        &self,
-        environment: &Environment,
-        folder: &Path,
-        progress: &(dyn Fn(String) + Sync),
-    ) -> Result<PathBuf, DownloadError> {
-        let hub = Hub::new(environment)?;
-        let tree = hub
-            .get(&format!("api/models/{}/tree/main", self.name))
-            .header("accept", "application/json");
-        let tree = http::fetch_json(tree, TIMEOUT).await?;
-        let files: Vec<RemoteFile> = tree
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(RemoteFile::from_entry)
-            .collect();
-        let first = self
-            .choose(files.iter().map(|file| file.path.as_str()))
-            .ok_or_else(|| {
-                let wanted = self
-                    .quantisation
-                    .as_ref()
-                    .map(|tag| format!(" for {tag}"))
-                    .unwrap_or_default();
-                DownloadError(format!("it has no GGUF file{wanted}"))
-            })?;
-        let stem = first
-            .split_once("-00001-of-")
-            .map(|(stem, _)| format!("{stem}-0"));
-        let is_part =
-            |path: &str| path == first || stem.as_ref().is_some_and(|stem| path.starts_with(stem));
-        let mut parts: Vec<&RemoteFile> = files.iter().filter(|file| is_part(&file.path)).collect();
-        // The first file comes last, so that where it is, all are.
-        parts.sort_by(|a, b| b.path.cmp(&a.path));
-
-        create_private_folder(folder)?;
-        let _lock = wait_for_lock(&folder.join("lock"), progress).await?;
-        let total = parts
-            .iter()
-            .fold(0u64, |sum, part| sum.saturating_add(part.bytes))
-            .max(1);
-        let (mut before, mut shown) = (0u64, None);
-        for part in parts {
-            let mut report = |bytes: u64| {
-                let percent = u128::from(before.saturating_add(bytes)) * 100 / u128::from(total);
-                if shown.replace(percent) != Some(percent) {
-                    progress(format!(
-                        "Downloading {} ({:.1} GB): {percent}%",
-                        self.name,
-                        total as f64 / 1e9
-                    ));
-                }
-            };
-            let target = folder.join(file_name(&part.path));
-            if !target.exists() {
-                part.save(
-                    hub.get(&format!("{}/resolve/main/{}", self.name, part.path)),
-                    &target,
-                    &mut report,
-                )
-                .await?;
-            }
-            before = before.saturating_add(part.bytes);
+        let target = folder.join(file_name(&part.path));
+        if !target.exists() {
+            let request = hub.get(&format!("{name}/resolve/main/{}", part.path));
+            part.save(request, &target, &mut report).await?;
         }
-        if self.quantisation.is_none() {
-            fs::write(folder.join(DEFAULT_MARKER), file_name(first))?;
-        }
-        Ok(folder.join(file_name(first)))
+        earlier_bytes = earlier_bytes.saturating_add(part.bytes);
     }
+    repository.remember_default(folder, file_name(first))?;
+    Ok(folder.join(file_name(first)))
+}
+
+/// All files of the model that starts with `first`. That one comes last, so that its presence proves the model whole.
+fn parts_in_download_order<'a>(files: &'a [RemoteFile], first: &str) -> Vec<&'a RemoteFile> {
+    let mut parts: Vec<&RemoteFile> = files.iter().collect();
+    if let Some((stem, _)) = first.split_once(FIRST_PART) {
+        let prefix = format!("{stem}-0");
+        parts.retain(|file| file.path.starts_with(&prefix));
+    } else {
+        parts.retain(|file| file.path == first);
+    }
+    parts.sort_by(|a, b| b.path.cmp(&a.path));
+    parts
 }
 
 impl<'a> Hub<'a> {
@@ -307,6 +173,16 @@ impl<'a> Hub<'a> {
         })
     }
 
+    async fn gguf_files(&self, repository: &str) -> Result<Vec<RemoteFile>, DownloadError> {
+        let request = self
+            .get(&format!("api/models/{repository}/tree/main"))
+            .header("accept", "application/json");
+        let Value::Array(entries) = http::fetch_json(request, TIMEOUT).await? else {
+            return Ok(Vec::new());
+        };
+        Ok(entries.iter().filter_map(RemoteFile::from_entry).collect())
+    }
+
     fn get(&self, path: &str) -> RequestBuilder {
         let mut url = self.base.clone();
         url.set_path(&format!(
@@ -316,9 +192,11 @@ impl<'a> Hub<'a> {
         if path.starts_with("api/") {
             url.query_pairs_mut().append_pair("recursive", "true");
         }
-        self.token
-            .into_iter()
-            .fold(self.client.get(url), RequestBuilder::bearer_auth)
+        let request = self.client.get(url);
+        match self.token {
+            Some(token) => request.bearer_auth(token),
+            None => request,
+        }
     }
 }
 
@@ -345,47 +223,18 @@ impl RemoteFile {
         report: &mut (dyn FnMut(u64) + Send),
     ) -> Result<(), DownloadError> {
         let partial = target.with_added_extension("part");
-        let mut have = fs::metadata(&partial).map_or(0, |file| file.len());
-        if have < self.bytes {
-            let mut response =
-                http::send(request.header(RANGE, format!("bytes={have}-")), TIMEOUT).await?;
-            if response.status() != StatusCode::PARTIAL_CONTENT {
-                File::create(&partial)?;
-                have = 0;
-            }
-            let file = tokio::fs::File::options()
-                .create(true)
-                .append(true)
-                .open(&partial)
-                .await?;
-            let mut file = BufWriter::with_capacity(1 << 20, file);
-            let ended = loop {
-                report(have.min(self.bytes));
-                match response.chunk().await {
-                    Ok(Some(chunk)) if have <= self.bytes => {
-                        file.write_all(&chunk).await?;
-                        have += chunk.len() as u64;
-                    }
-                    other => break other,
-                }
-            };
-            file.flush().await?;
-            file.get_ref().sync_all().await?;
-            ended.map_err(Fault::transport)?;
+        let mut saved_bytes = fs::metadata(&partial).map_or(0, |file| file.len());
+        if saved_bytes < self.bytes {
+            saved_bytes = self.resume(request, &partial, saved_bytes, report).await?;
         }
-        if have < self.bytes {
+        if saved_bytes < self.bytes {
             return Err(DownloadError("the download broke off".into()));
         }
         let path = partial.clone();
-        let hash = tokio::task::spawn_blocking(move || sha256(&path))
-            .await
-            .map_err(io::Error::other)??;
-        if have > self.bytes
-            || self
-                .sha256
-                .as_ref()
-                .is_some_and(|expected| *expected != hash)
-        {
+        let hashing = tokio::task::spawn_blocking(move || sha256(&path));
+        let hash = hashing.await.map_err(io::Error::other)??;
+        let wrong_hash = self.sha256.as_ref().is_some_and(|listed| *listed != hash);
+        if saved_bytes > self.bytes || wrong_hash {
             fs::remove_file(&partial)?;
             return Err(DownloadError(
                 "the file was not the one that the hub lists, and was deleted".into(),
@@ -393,38 +242,83 @@ impl RemoteFile {
         }
         Ok(fs::rename(&partial, target)?)
     }
+
+    /// Appends the rest of the file to `partial`, which holds `saved_bytes`, and returns its new size.
+    async fn resume(
+        &self,
+        request: RequestBuilder,
+        partial: &Path,
+        mut saved_bytes: u64,
+        report: &mut (dyn FnMut(u64) + Send),
+    ) -> Result<u64, DownloadError> {
+        let request = request.header(RANGE, format!("bytes={saved_bytes}-"));
+        let mut response = http::send(request, TIMEOUT).await?;
+        // A server that ignores the range sends the file from its start.
+        if response.status() != StatusCode::PARTIAL_CONTENT {
+            File::create(partial)?;
+            saved_bytes = 0;
+        }
+        let file = tokio::fs::File::options()
+            .create(true)
+            .append(true)
+            .open(partial)
+            .await?;
+        let mut file = BufWriter::with_capacity(1 << 20, file);
+        let transfer = loop {
+            report(saved_bytes.min(self.bytes));
+            match response.chunk().await {
+                Ok(Some(chunk)) if saved_bytes <= self.bytes => {
+                    file.write_all(&chunk).await?;
+                    saved_bytes += chunk.len() as u64;
+                }
+                // The body has ended, or is already longer than the hub listed.
+                Ok(_) => break Ok(()),
+                Err(error) => break Err(Fault::transport(error)),
+            }
+        };
+        // The bytes are synced after a broken transfer too, so that the next try goes on from them.
+        file.flush().await?;
+        file.get_ref().sync_all().await?;
+        transfer?;
+        Ok(saved_bytes)
+    }
 }
 
 async fn wait_for_lock(path: &Path, progress: &(dyn Fn(String) + Sync)) -> io::Result<File> {
-    let (file, mut told) = (
-        File::options()
-            .create(true)
-            .truncate(false)
-            .write(true)
-            .open(path)?,
-        false,
-    );
+    let file = File::options()
+        .create(true)
+        .truncate(false)
+        .write(true)
+        .open(path)?;
+    let mut told_user = false;
     loop {
         match file.try_lock() {
             Ok(()) => return Ok(file),
             Err(TryLockError::Error(error)) => return Err(error),
-            Err(TryLockError::WouldBlock) if std::mem::replace(&mut told, true) => {}
-            Err(TryLockError::WouldBlock) => {
-                progress("Waiting for another Oda to finish the download".into())
-            }
+            Err(TryLockError::WouldBlock) => {}
+        }
+        if !told_user {
+            progress("Waiting for another Oda to finish the download".into());
+            told_user = true;
         }
         tokio::time::sleep(Duration::from_millis(250)).await;
     }
 }
 
+/// The file's hash in lower-case hexadecimal.
 fn sha256(path: &Path) -> io::Result<String> {
-    let (mut file, mut context, mut buffer) =
-        (File::open(path)?, Context::new(&SHA256), vec![0; 1 << 20]);
-    while let read @ 1.. = file.read(&mut buffer)? {
-        context.update(&buffer[..read]);
+    let mut file = File::open(path)?;
+    let mut context = Context::new(&SHA256);
+    let mut buffer = vec![0; 1 << 20];
+    loop {
+        let length = file.read(&mut buffer)?;
+        if length == 0 {
+            break;
+        }
+        context.update(&buffer[..length]);
     }
-    Ok(context
-        .finish()
+    let digest = context.finish();
+    Ok(digest
         .as_ref()
         .iter()
         .map(|byte| format!("{byte:02x}"))

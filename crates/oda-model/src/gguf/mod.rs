@@ -1,11 +1,13 @@
 //! The provider `gguf`: a model file, from the disk or from Hugging Face, and a `llama-server` that Oda runs on it.
 
 mod download;
+mod repository;
 mod server;
 
 use std::path::{Path, PathBuf};
 
 use oda_core::{Code, Refusal};
+use repository::Repository;
 pub(crate) use server::Server;
 
 use crate::provider::Provider;
@@ -29,7 +31,7 @@ pub(crate) fn program(environment: &Environment) -> Result<PathBuf, Refusal> {
 
 pub(crate) enum Source {
     File(PathBuf),
-    Hub(download::Repository),
+    Hub(Repository),
 }
 
 impl Source {
@@ -37,16 +39,18 @@ impl Source {
         let invalid = |message: String| Refusal::new(Code::ConfigInvalid, message);
         if !is_gguf(id) {
             let forms = "write gguf/PATH.gguf, gguf/OWNER/REPO or gguf/OWNER/REPO:QUANTISATION";
-            let repository = download::Repository::parse(id);
-            return repository
-                .map(Self::Hub)
-                .ok_or_else(|| invalid(format!("{id:?} is not a GGUF model: {forms}")));
+            return match Repository::parse(id) {
+                Some(repository) => Ok(Self::Hub(repository)),
+                None => Err(invalid(format!("{id:?} is not a GGUF model: {forms}"))),
+            };
         }
-        let home = environment.variable("HOME");
-        let path = id
-            .strip_prefix("~/")
-            .zip(home)
-            .map_or_else(|| id.into(), |(rest, home)| Path::new(home).join(rest));
+        let path = if let Some(rest) = id.strip_prefix("~/")
+            && let Some(home) = environment.variable("HOME")
+        {
+            Path::new(home).join(rest)
+        } else {
+            PathBuf::from(id)
+        };
         let path = std::path::absolute(&path).unwrap_or(path);
         if path.is_file() {
             return Ok(Self::File(path));
@@ -74,9 +78,7 @@ impl Providers {
         let file = match Source::parse(id, &self.environment)? {
             Source::File(path) => path,
             Source::Hub(repository) => {
-                repository
-                    .fetch(&self.environment, &self.data_dir, progress)
-                    .await?
+                download::fetch(&repository, &self.environment, &self.data_dir, progress).await?
             }
         };
         self.end_unused_servers();
@@ -88,7 +90,7 @@ impl Providers {
             .await
             .map_err(|fault| endpoint.refusal(fault))?;
         let mut model = Model::new(provider, endpoint, id, progress).await;
-        // The port is another in each run, and the model the same.
+        // The origin leaves out the address, because the port changes with each run while the model stays the same.
         model.origin = format!(
             "{} {} {id}",
             provider.dialect.protocol.name(),
@@ -101,7 +103,7 @@ impl Providers {
     /// The default, then the models that were downloaded.
     pub(crate) fn gguf_models(&self) -> Result<Vec<String>, Refusal> {
         program(&self.environment)?;
-        let mut ids = download::downloaded(&self.data_dir);
+        let mut ids = repository::downloaded_ids(&self.data_dir);
         ids.retain(|id| id != DEFAULT_MODEL);
         ids.insert(0, DEFAULT_MODEL.to_owned());
         Ok(ids)

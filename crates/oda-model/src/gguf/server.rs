@@ -27,7 +27,8 @@ const START_TIMEOUT: Duration = Duration::from_secs(600);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const LOG_TAIL_BYTES: usize = 800;
 
-/// Only Oda holds the other end of stdin, so the read ends when it lets go or dies, even by `kill -9`.
+/// Runs the server beside a watcher, which kills the process group when stdin closes. Only Oda holds the other end of
+/// stdin, so that happens when Oda drops the child or dies, even by `kill -9`.
 const WATCHER_SCRIPT: &str =
     r#"exec 3<&0; (read -r _ <&3; kill -s KILL 0) 2>/dev/null & exec "$@" </dev/null 3<&-"#;
 
@@ -63,7 +64,9 @@ impl Server {
         let window = config.context_window.unwrap_or(DEFAULT_WINDOW).to_string();
         let mut arguments: Vec<OsString> = vec!["--model".into(), file.into()];
         arguments.extend(["--jinja", "--ctx-size", &window].map(OsString::from));
-        arguments.extend(config.server_args.iter().flatten().map(OsString::from));
+        if let Some(server_args) = &config.server_args {
+            arguments.extend(server_args.iter().map(OsString::from));
+        }
         arguments.extend(["--host", "127.0.0.1", "--port", &port.to_string()].map(OsString::from));
         let key = BASE64_URL_SAFE_NO_PAD.encode(random.expose());
         Ok(Self {
@@ -80,7 +83,7 @@ impl Server {
         Url::parse(&format!("http://127.0.0.1:{}/v1", self.port)).map_err(not_started)
     }
 
-    /// Starts it, or starts it again if it died, and waits until the model is loaded.
+    /// Starts the server unless it is running, and waits until the model is loaded.
     pub async fn ensure_running(&self, endpoint: &Endpoint) -> Result<(), Fault> {
         let mut running = self.running.lock().await;
         if running
@@ -106,13 +109,13 @@ impl Server {
         let health = || endpoint.request(Method::GET, endpoint.sibling_url("/v1", "/health"));
         while fetch_json(health(), Duration::from_secs(2)).await.is_err() {
             if let Ok(Some(status)) = child.try_wait() {
+                // Dropping the child closes its stdin, so the watcher ends whatever still holds the log open.
                 drop(child);
-                let said = timeout(Duration::from_secs(1), log)
-                    .await
-                    .ok()
-                    .and_then(Result::ok)
-                    .unwrap_or_default();
-                return Err(failed(format!("ended with {status}: {said}")));
+                let log_tail = match timeout(Duration::from_secs(1), log).await {
+                    Ok(Ok(tail)) => tail,
+                    _ => String::new(),
+                };
+                return Err(failed(format!("ended with {status}: {log_tail}")));
             }
             if Instant::now() > deadline {
                 return Err(failed("did not load the model in 10 minutes".into()));
@@ -148,10 +151,13 @@ impl Server {
 
 /// Reads the server's log, which must not fill up, and returns its end.
 async fn log_tail(errors: Option<ChildStderr>) -> String {
-    let (Some(mut errors), mut tail) = (errors, Vec::with_capacity(8192)) else {
+    let Some(mut errors) = errors else {
         return String::new();
     };
-    while let Ok(1..) = errors.read_buf(&mut tail).await {
+    let mut tail = Vec::with_capacity(8192);
+    while let Ok(length) = errors.read_buf(&mut tail).await
+        && length > 0
+    {
         tail.drain(..tail.len().saturating_sub(LOG_TAIL_BYTES));
     }
     String::from_utf8_lossy(&tail).into_owned()

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use oda_core::text::is_blank;
-use oda_core::{Call, Channel, Effort, Message, Reply, Request, RequestPrefix};
+use oda_core::{Call, Channel, Effort, Message, Reply, Request, RequestPrefix, ToolSpec};
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -29,16 +29,15 @@ impl Codec for Messages {
     fn request_head(&self, model: &Model, prefix: &RequestPrefix) -> (Value, Option<Value>) {
         let mut members = json!({"model": model.id});
         if !prefix.tools.is_empty() {
-            let tools = prefix.tools.iter();
-            members["tools"] = tools
-                .map(
-                    |tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters}),
-                )
-                .collect();
+            members["tools"] = prefix.tools.iter().map(tool_definition).collect();
         }
         if !is_blank(&prefix.system) {
             // This mark lets other chats, and this one after a compaction, share the cache of the prefix.
-            members["system"] = json!([{"type": "text", "text": prefix.system, "cache_control": {"type": "ephemeral"}}]);
+            members["system"] = json!([{
+                "type": "text",
+                "text": prefix.system,
+                "cache_control": {"type": "ephemeral"},
+            }]);
         }
         (members, None)
     }
@@ -48,45 +47,16 @@ impl Codec for Messages {
     }
 
     fn step(&self, _: &Dialect, step: &Step<'_>) -> Vec<Value> {
-        let tool_use = |call: &SentCall<'_>| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.input});
-        let (mut calls, mut blocks) = (step.calls.iter(), Vec::new());
-        for saved in step.native.map_or(&[][..], list) {
-            match text(&saved["type"]) {
-                "tool_use" => blocks.extend(calls.next().map(tool_use)),
-                "text" if is_blank(text(&saved["text"])) => {}
-                _ => blocks.push(saved.clone()),
-            }
+        let mut messages = Vec::new();
+        let reply = reply_blocks(step);
+        if !reply.is_empty() {
+            messages.push(json!({"role": "assistant", "content": reply}));
         }
-        if !step.text.is_empty() && !blocks.iter().any(|block| block["type"] == "text") {
-            blocks.push(json!({"type": "text", "text": step.text}));
+        let results = result_blocks(step);
+        if !results.is_empty() {
+            messages.push(json!({"role": "user", "content": results}));
         }
-        blocks.extend(calls.map(tool_use));
-        while blocks.pop_if(|last| is_thinking(last)).is_some() {}
-
-        let mut results = Vec::new();
-        let mut images_of_errors = Vec::new();
-        for result in &step.results {
-            let mut sent =
-                json!({"type": "tool_result", "tool_use_id": result.id, "content": result.text});
-            if result.failed {
-                sent["is_error"] = true.into();
-                images_of_errors.extend(result.images.iter().map(block));
-            } else if !result.images.is_empty() {
-                let words =
-                    (!is_blank(&result.text)).then(|| json!({"type": "text", "text": result.text}));
-                sent["content"] = words
-                    .into_iter()
-                    .chain(result.images.iter().map(block))
-                    .collect();
-            }
-            results.push(sent);
-        }
-        results.append(&mut images_of_errors);
-        let messages = [("assistant", blocks), ("user", results)].into_iter();
-        let messages = messages.filter(|(_, content)| !content.is_empty());
         messages
-            .map(|(role, content)| json!({"role": role, "content": content}))
-            .collect()
     }
 
     fn adjust(
@@ -99,49 +69,42 @@ impl Codec for Messages {
         if let Some(choice) = options.get_mut("tool_choice") {
             *choice = json!({"type": "none"});
         }
-        let facts = model.facts();
-        // The limit counts toward the window, of which a fifth is free until the core compacts.
-        let room = model
-            .window()
-            .map_or(u64::MAX, |window| (window / 5).max(256));
-        let usual = facts
-            .max_output
-            .map_or(DEFAULT_OUTPUT_LIMIT, |cap| cap.min(MAX_OUTPUT_LIMIT))
-            .min(room);
-        let cap = model.provider.config.max_output_tokens.unwrap_or(usual);
-        options["max_tokens"] = cap.into();
+        let limit = output_limit(model);
+        options["max_tokens"] = limit.into();
 
         let ReasoningOptions::Effort(effort) = reasoning else {
             return;
         };
-        let takes = |path: &str| {
-            facts
-                .capabilities
-                .pointer(&format!("/{path}/supported"))
-                .and_then(Value::as_bool)
+        let facts = model.facts();
+        // None if the provider's list of models does not say.
+        let supports = |capability: &str| {
+            let path = format!("/{capability}/supported");
+            facts.capabilities.pointer(&path)?.as_bool()
         };
-        let adaptive = takes("thinking/types/adaptive").unwrap_or(effort.is_some());
+        let adaptive = supports("thinking/types/adaptive").unwrap_or(effort.is_some());
         let (level, budget) = match effort {
             None => (None, 0),
-            Some(Effort::None) if takes("thinking/types/disabled") != Some(false) => {
+            Some(Effort::None) if supports("thinking/types/disabled") != Some(false) => {
                 options["thinking"] = json!({"type": "disabled"});
                 return;
             }
             Some(Effort::None | Effort::Low) => (Some("low"), 2048),
             Some(Effort::Medium) => (Some("medium"), 8192),
-            Some(Effort::Max) if takes("effort/max") != Some(false) => (Some("max"), 32_000),
+            Some(Effort::Max) if supports("effort/max") != Some(false) => (Some("max"), 32_000),
             Some(Effort::High | Effort::Max) => (Some("high"), 16_000),
         };
-        let budget = budget.min(cap / 2);
+        let budget = budget.min(limit / 2);
         if adaptive {
             options["thinking"] = json!({"type": "adaptive", "display": "summarized"});
-        } else if takes("thinking/types/enabled") == Some(true)
+        } else if supports("thinking/types/enabled") == Some(true)
             && budget >= MIN_THINKING_BUDGET
             && loop_began_with_thinking(model, request)
         {
             options["thinking"] = json!({"type": "enabled", "budget_tokens": budget});
         }
-        if let Some(level) = level.filter(|_| takes("effort") != Some(false)) {
+        if let Some(level) = level
+            && supports("effort") != Some(false)
+        {
             options["output_config"] = json!({"effort": level});
         }
     }
@@ -151,11 +114,85 @@ impl Codec for Messages {
     }
 }
 
+fn output_limit(model: &Model) -> u64 {
+    if let Some(configured) = model.provider.config.max_output_tokens {
+        return configured;
+    }
+    let limit = match model.facts().max_output {
+        Some(listed) => listed.min(MAX_OUTPUT_LIMIT),
+        None => DEFAULT_OUTPUT_LIMIT,
+    };
+    match model.window() {
+        // The limit counts toward the window, of which a fifth is free until the core compacts.
+        Some(window) => limit.min((window / 5).max(256)),
+        None => limit,
+    }
+}
+
+fn tool_definition(tool: &ToolSpec) -> Value {
+    json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters})
+}
+
+fn tool_use(call: &SentCall<'_>) -> Value {
+    json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.input})
+}
+
+/// The reply's saved blocks in their order, and then any text or calls that those lack.
+fn reply_blocks(step: &Step<'_>) -> Vec<Value> {
+    let mut calls = step.calls.iter();
+    let mut blocks = Vec::new();
+    for saved in step.native.map(list).unwrap_or_default() {
+        match text(&saved["type"]) {
+            "tool_use" => {
+                if let Some(call) = calls.next() {
+                    blocks.push(tool_use(call));
+                }
+            }
+            "text" if is_blank(text(&saved["text"])) => {}
+            _ => blocks.push(saved.clone()),
+        }
+    }
+    if !step.text.is_empty() && !blocks.iter().any(|block| block["type"] == "text") {
+        blocks.push(json!({"type": "text", "text": step.text}));
+    }
+    blocks.extend(calls.map(tool_use));
+    // The provider refuses a message that ends in thinking.
+    while blocks.last().is_some_and(is_thinking) {
+        blocks.pop();
+    }
+    blocks
+}
+
+/// A failed result may hold only text, so its images come after all the results.
+fn result_blocks(step: &Step<'_>) -> Vec<Value> {
+    let mut blocks = Vec::new();
+    let mut images_of_errors = Vec::new();
+    for result in &step.results {
+        let mut sent =
+            json!({"type": "tool_result", "tool_use_id": result.id, "content": result.text});
+        if result.failed {
+            sent["is_error"] = true.into();
+            images_of_errors.extend(result.images.iter().map(block));
+        } else if !result.images.is_empty() {
+            let mut content = Vec::new();
+            if !is_blank(&result.text) {
+                content.push(json!({"type": "text", "text": result.text}));
+            }
+            content.extend(result.images.iter().map(block));
+            sent["content"] = content.into();
+        }
+        blocks.push(sent);
+    }
+    blocks.append(&mut images_of_errors);
+    blocks
+}
+
 fn block(content: &Content) -> Value {
     match content {
         Content::Text(text) => json!({"type": "text", "text": text}),
         Content::Image { media_type, base64 } => {
-            json!({"type": "image", "source": {"type": "base64", "media_type": media_type, "data": base64}})
+            let source = json!({"type": "base64", "media_type": media_type, "data": base64});
+            json!({"type": "image", "source": source})
         }
     }
 }
@@ -166,27 +203,35 @@ fn is_thinking(block: &Value) -> bool {
 
 /// Thinking with a budget cannot be turned on in the middle of a run of calls.
 fn loop_began_with_thinking(model: &Model, request: &Request) -> bool {
-    let replies = request
-        .messages
-        .iter()
-        .rev()
-        .filter_map(|message| match &**message {
-            Message::Assistant { reply, .. } => Some(reply),
-            _ => None,
-        });
-    let first = replies.take_while(|reply| !reply.calls.is_empty()).last();
-    first.is_none_or(|reply| {
-        reply
+    let mut began_with_thinking = true;
+    // The walk goes backwards, so the run's first reply sets the answer last.
+    for message in request.messages.iter().rev() {
+        let Message::Assistant { reply, .. } = &**message else {
+            continue;
+        };
+        if reply.calls.is_empty() {
+            break;
+        }
+        // A reply has a form of its own only if it holds thinking.
+        began_with_thinking = reply
             .native
             .as_ref()
-            .is_some_and(|native| native.origin == model.origin)
-    })
+            .is_some_and(|native| native.origin == model.origin);
+    }
+    began_with_thinking
+}
+
+/// A content block as far as it has arrived.
+struct OpenBlock {
+    members: Map<String, Value>,
+    /// The JSON of a call's input.
+    arguments: String,
 }
 
 #[derive(Default)]
 struct MessagesDecoder {
-    /// By index, each with the JSON of its input so far.
-    blocks: BTreeMap<u64, (Map<String, Value>, String)>,
+    /// By index.
+    blocks: BTreeMap<u64, OpenBlock>,
     reply: Reply,
     /// The counts are running totals, so a later one replaces an earlier.
     usage: BTreeMap<&'static str, u64>,
@@ -204,13 +249,14 @@ const COUNTS: [&str; 4] = [
 impl Decoder for MessagesDecoder {
     fn event(&mut self, event: Value, so_far: &mut ReplySoFar<'_>) -> Result<Flow, Fault> {
         for usage in [&event["message"]["usage"], &event["usage"]] {
-            self.usage.extend(
-                COUNTS
-                    .into_iter()
-                    .filter_map(|name| Some((name, usage[name].as_u64()?))),
-            );
+            for name in COUNTS {
+                if let Some(count) = usage[name].as_u64() {
+                    self.usage.insert(name, count);
+                }
+            }
         }
-        let (index, delta) = (event["index"].as_u64().unwrap_or_default(), &event["delta"]);
+        let index = event["index"].as_u64().unwrap_or_default();
+        let delta = &event["delta"];
         match text(&event["type"]) {
             "content_block_start" => {
                 check_part_count(self.blocks.len())?;
@@ -223,24 +269,22 @@ impl Decoder for MessagesDecoder {
                     _ => {}
                 }
                 self.show(block, so_far)?;
-                self.blocks.insert(
-                    index,
-                    (
-                        block.as_object().cloned().unwrap_or_default(),
-                        String::new(),
-                    ),
-                );
+                let open = OpenBlock {
+                    members: block.as_object().cloned().unwrap_or_default(),
+                    arguments: String::new(),
+                };
+                self.blocks.insert(index, open);
             }
             "content_block_delta" => {
                 self.show(delta, so_far)?;
-                let (block, input) = self
-                    .blocks
-                    .get_mut(&index)
-                    .ok_or_else(|| Fault::passing("a block of the reply had no start"))?;
-                so_far.add(Channel::Draft, input, text(&delta["partial_json"]))?;
+                let Some(open) = self.blocks.get_mut(&index) else {
+                    return Err(Fault::passing("a block of the reply had no start"));
+                };
+                let arguments = text(&delta["partial_json"]);
+                so_far.add(Channel::Draft, &mut open.arguments, arguments)?;
                 for member in ["text", "thinking", "signature"] {
                     if let Some(piece) = delta[member].as_str() {
-                        append_to_member(block, member, piece);
+                        append_to_member(&mut open.members, member, piece);
                     }
                 }
             }
@@ -271,31 +315,28 @@ impl Decoder for MessagesDecoder {
             reason => reason == Some("max_tokens"),
         };
         let mut saved = Vec::new();
-        for (block, mut arguments) in self.blocks.into_values() {
-            let block = Value::Object(block);
+        for open in self.blocks.into_values() {
+            let block = Value::Object(open.members);
             match text(&block["type"]) {
                 "tool_use" => {
+                    let mut arguments = open.arguments;
                     if arguments.trim().is_empty() && block["input"].is_object() {
                         arguments = block["input"].to_string();
                     }
-                    let (provider_id, name) = (
-                        text(&block["id"]).to_owned(),
-                        text(&block["name"]).to_owned(),
-                    );
                     self.reply.calls.push(Call {
-                        provider_id,
-                        name,
+                        provider_id: text(&block["id"]).to_owned(),
+                        name: text(&block["name"]).to_owned(),
                         arguments,
                     });
                     saved.push(json!({"type": "tool_use"}));
                 }
                 "text" => saved.push(json!({"type": "text", "text": block["text"]})),
                 "thinking" => {
-                    let (thinking, signature) =
-                        (text(&block["thinking"]), text(&block["signature"]));
-                    saved.push(
-                        json!({"type": "thinking", "thinking": thinking, "signature": signature}),
-                    );
+                    saved.push(json!({
+                        "type": "thinking",
+                        "thinking": text(&block["thinking"]),
+                        "signature": text(&block["signature"]),
+                    }));
                 }
                 "redacted_thinking" => saved.push(block),
                 _ => {}

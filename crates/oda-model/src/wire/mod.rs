@@ -55,8 +55,9 @@ pub(crate) trait Codec: Sync {
 /// What a request asks of the model's reasoning.
 #[derive(Clone, Copy)]
 pub(crate) enum ReasoningOptions {
-    /// That it be shown, and with this effort if there is one.
+    /// Asks for the reasoning to be shown, and for this effort if there is one.
     Effort(Option<Effort>),
+    /// Asks for nothing, so that the model's own settings apply.
     Omitted,
 }
 
@@ -129,7 +130,8 @@ impl Decoded {
             .iter()
             .map(|call| call.arguments.len())
             .sum();
-        check_size(self.reply.text.len() + arguments).map(|()| self)
+        check_size(self.reply.text.len() + arguments)?;
+        Ok(self)
     }
 }
 
@@ -229,7 +231,18 @@ fn count(value: &Value) -> u64 {
 fn append_to_member(object: &mut Map<String, Value>, member: &str, piece: &str) {
     match object.get_mut(member) {
         Some(Value::String(whole)) => whole.push_str(piece),
-        _ => drop(object.insert(member.to_owned(), piece.into())),
+        _ => {
+            object.insert(member.to_owned(), piece.into());
+        }
+    }
+}
+
+/// A call's arguments as text. Some servers send them as a JSON object, and not as a string that holds one.
+fn arguments_text(arguments: &Value) -> String {
+    match arguments {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
     }
 }
 

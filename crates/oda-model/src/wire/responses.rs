@@ -5,12 +5,12 @@
 
 use std::collections::BTreeMap;
 
-use oda_core::{Call, Channel, Reply, RequestPrefix};
+use oda_core::{Call, Channel, Reply, RequestPrefix, ToolSpec};
 use serde_json::{Value, json};
 
 use super::{
-    Codec, Content, Decoded, Decoder, Flow, ReplySoFar, SentCall, Step, check_part_count, count,
-    data_url, list, text,
+    Codec, Content, Decoded, Decoder, Flow, ReplySoFar, SentCall, Step, arguments_text,
+    check_part_count, count, data_url, list, text,
 };
 use crate::Model;
 use crate::dialect::Dialect;
@@ -27,11 +27,7 @@ impl Codec for Responses {
     fn request_head(&self, model: &Model, prefix: &RequestPrefix) -> (Value, Option<Value>) {
         let mut members = json!({"model": model.id});
         if !prefix.tools.is_empty() {
-            let tools = prefix.tools.iter().map(|tool| {
-                let (name, description, parameters) = (&tool.name, &tool.description, &tool.parameters);
-                json!({"type": "function", "name": name, "description": description, "parameters": parameters, "strict": false})
-            });
-            members["tools"] = tools.collect();
+            members["tools"] = prefix.tools.iter().map(tool_definition).collect();
         }
         if !prefix.system.is_empty() {
             members["instructions"] = prefix.system.as_str().into();
@@ -44,31 +40,14 @@ impl Codec for Responses {
     }
 
     fn step(&self, _: &Dialect, step: &Step<'_>) -> Vec<Value> {
-        let saved = step.native.map_or(&[][..], list);
-        let mut items = replayed(saved, step).unwrap_or_else(|| {
-            // Without its reasoning an item may not have its id.
-            let mut message = json!({"type": "message", "role": "assistant", "content": step.text});
-            if let Some(phase) = saved.iter().rev().find_map(|item| item["phase"].as_str()) {
-                message["phase"] = phase.into();
-            }
-            let calls = step
-                .calls
-                .iter()
-                .map(|call| with_call(json!({"type": "function_call"}), call));
-            (!step.text.is_empty())
-                .then_some(message)
-                .into_iter()
-                .chain(calls)
-                .collect()
-        });
+        let saved = step.native.map(list).unwrap_or_default();
+        let mut items = replayed(saved, step).unwrap_or_else(|| rebuilt(saved, step));
         for result in &step.results {
             let mut output = Value::from(result.text.as_str());
             if !result.images.is_empty() {
-                let words = json!({"type": "input_text", "text": result.text});
-                output = [words]
-                    .into_iter()
-                    .chain(result.images.iter().map(part))
-                    .collect();
+                let mut parts = vec![json!({"type": "input_text", "text": result.text})];
+                parts.extend(result.images.iter().map(part));
+                output = parts.into();
             }
             items.push(
                 json!({"type": "function_call_output", "call_id": result.id, "output": output}),
@@ -82,11 +61,22 @@ impl Codec for Responses {
     }
 }
 
+fn tool_definition(tool: &ToolSpec) -> Value {
+    json!({
+        "type": "function",
+        "name": tool.name,
+        "description": tool.description,
+        "parameters": tool.parameters,
+        "strict": false,
+    })
+}
+
 fn part(content: &Content) -> Value {
     match content {
         Content::Text(text) => json!({"type": "input_text", "text": text}),
         Content::Image { media_type, base64 } => {
-            json!({"type": "input_image", "image_url": data_url(media_type, base64), "detail": "auto"})
+            let url = data_url(media_type, base64);
+            json!({"type": "input_image", "image_url": url, "detail": "auto"})
         }
     }
 }
@@ -100,22 +90,44 @@ fn with_call(mut item: Value, call: &SentCall<'_>) -> Value {
 
 /// The saved items as they came. None if the provider would not take them so.
 fn replayed(saved: &[Value], step: &Step<'_>) -> Option<Vec<Value>> {
-    let (mut calls, mut items) = (step.calls.iter(), Vec::new());
+    let mut calls = step.calls.iter();
+    let mut items = Vec::new();
     for item in saved {
-        items.push(match text(&item["type"]) {
-            "function_call" => with_call(item.clone(), calls.next()?),
-            // An id alone points at what was never stored.
-            "reasoning"
-                if text(&item["encrypted_content"]).is_empty()
-                    && list(&item["content"]).is_empty() =>
-            {
-                return None;
-            }
-            _ => item.clone(),
-        });
+        match text(&item["type"]) {
+            "function_call" => items.push(with_call(item.clone(), calls.next()?)),
+            // Reasoning that is only an id points at something that the provider never stored.
+            "reasoning" if !has_reasoning_content(item) => return None,
+            _ => items.push(item.clone()),
+        }
     }
-    while items.pop_if(|last| last["type"] == "reasoning").is_some() {}
-    (!items.is_empty() && calls.next().is_none()).then_some(items)
+    // The provider refuses reasoning that no other item follows.
+    while items.last().is_some_and(|last| last["type"] == "reasoning") {
+        items.pop();
+    }
+    if items.is_empty() || calls.next().is_some() {
+        return None;
+    }
+    Some(items)
+}
+
+fn has_reasoning_content(item: &Value) -> bool {
+    !text(&item["encrypted_content"]).is_empty() || !list(&item["content"]).is_empty()
+}
+
+/// New items for the reply's text and calls. They have no ids, which the provider takes only along with the reasoning.
+fn rebuilt(saved: &[Value], step: &Step<'_>) -> Vec<Value> {
+    let mut items = Vec::new();
+    if !step.text.is_empty() {
+        let mut message = json!({"type": "message", "role": "assistant", "content": step.text});
+        if let Some(phase) = saved.iter().rev().find_map(|item| item["phase"].as_str()) {
+            message["phase"] = phase.into();
+        }
+        items.push(message);
+    }
+    for call in &step.calls {
+        items.push(with_call(json!({"type": "function_call"}), call));
+    }
+    items
 }
 
 #[derive(Default)]
@@ -131,6 +143,15 @@ struct ResponsesDecoder {
     incomplete: bool,
 }
 
+impl ResponsesDecoder {
+    fn next_index(&self) -> u64 {
+        match self.items.last_key_value() {
+            Some((last, _)) => last.saturating_add(1),
+            None => 0,
+        }
+    }
+}
+
 impl Decoder for ResponsesDecoder {
     fn event(&mut self, mut event: Value, so_far: &mut ReplySoFar<'_>) -> Result<Flow, Fault> {
         let delta = text(&event["delta"]);
@@ -139,9 +160,10 @@ impl Decoder for ResponsesDecoder {
                 so_far.add(Channel::Text, &mut self.shown.text, delta)?;
             }
             "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
-                if std::mem::take(&mut self.new_paragraph) && !self.shown.reasoning.is_empty() {
+                if self.new_paragraph && !self.shown.reasoning.is_empty() {
                     so_far.add(Channel::Reasoning, &mut self.shown.reasoning, "\n\n")?;
                 }
+                self.new_paragraph = false;
                 so_far.add(Channel::Reasoning, &mut self.shown.reasoning, delta)?;
             }
             "response.reasoning_summary_part.added" => self.new_paragraph = true,
@@ -158,21 +180,18 @@ impl Decoder for ResponsesDecoder {
             },
             "response.output_item.done" => {
                 check_part_count(self.items.len())?;
-                let next = self
-                    .items
-                    .last_key_value()
-                    .map_or(0, |(index, _)| index.saturating_add(1));
-                let index = event["output_index"]
-                    .as_u64()
-                    .filter(|index| !self.items.contains_key(index));
-                self.items
-                    .insert(index.unwrap_or(next), event["item"].take());
+                let index = match event["output_index"].as_u64() {
+                    Some(index) if !self.items.contains_key(&index) => index,
+                    _ => self.next_index(),
+                };
+                self.items.insert(index, event["item"].take());
             }
             "response.failed" => {
-                let error = Some(&event["response"]["error"]).filter(|error| !error.is_null());
-                return Err(
-                    error.map_or_else(|| Fault::passing("the reply failed"), Fault::from_event)
-                );
+                let error = &event["response"]["error"];
+                if error.is_null() {
+                    return Err(Fault::passing("the reply failed"));
+                }
+                return Err(Fault::from_event(error));
             }
             kind @ ("response.completed" | "response.incomplete") => {
                 self.incomplete =
@@ -191,13 +210,12 @@ impl Decoder for ResponsesDecoder {
 
     fn finish(self: Box<Self>, so_far: &mut ReplySoFar<'_>) -> Result<Decoded, Fault> {
         let response = self.response.ok_or_else(Fault::broke_off)?;
-        if let reason @ "content_filter" = text(&response["incomplete_details"]["reason"]) {
+        let reason = text(&response["incomplete_details"]["reason"]);
+        if reason == "content_filter" {
             return Err(Fault::filtered(reason));
         }
-        let (output, mut items) = (
-            list(&response["output"]),
-            self.items.into_values().collect::<Vec<_>>(),
-        );
+        let output = list(&response["output"]);
+        let mut items: Vec<Value> = self.items.into_values().collect();
         check_part_count(output.len())?;
         if output.len() > items.len() {
             items = output.to_vec();
@@ -208,8 +226,10 @@ impl Decoder for ResponsesDecoder {
                 "reasoning" | "message" | "function_call"
             )
         });
-        let (mut reply, mut cut_off) = (self.shown, self.incomplete);
-        let (mut said, mut thought) = (Vec::new(), Vec::new());
+        let mut reply = self.shown;
+        let mut cut_off = self.incomplete;
+        let mut text_parts = Vec::new();
+        let mut reasoning_parts = Vec::new();
         for item in &mut items {
             match text(&item["type"]) {
                 "function_call" => {
@@ -217,75 +237,73 @@ impl Decoder for ResponsesDecoder {
                         so_far.open_call(text(&item["name"]))?;
                     }
                     cut_off |= item["status"] == "incomplete";
-                    let arguments = match std::mem::replace(&mut item["arguments"], "".into()) {
-                        Value::String(arguments) => arguments,
-                        Value::Null => String::new(),
-                        whole => whole.to_string(),
-                    };
-                    let (provider_id, name) = (
-                        text(&item["call_id"]).to_owned(),
-                        text(&item["name"]).to_owned(),
-                    );
                     reply.calls.push(Call {
-                        provider_id,
-                        name,
-                        arguments,
+                        provider_id: text(&item["call_id"]).to_owned(),
+                        name: text(&item["name"]).to_owned(),
+                        arguments: arguments_text(&item["arguments"]),
                     });
+                    item["arguments"] = "".into();
                 }
-                "message" => said.push(texts(&item["content"]).collect::<String>()),
+                "message" => text_parts.push(texts(&item["content"]).collect::<String>()),
                 _ => {
-                    thought.extend(
-                        texts(&item["summary"])
-                            .chain(texts(&item["content"]))
-                            .map(str::to_owned),
-                    );
-                    // Azure gives the encrypted content only at the very end.
-                    let last = output
-                        .iter()
-                        .find(|last| last["id"] == item["id"])
-                        .unwrap_or(&Value::Null);
-                    if text(&item["encrypted_content"]).is_empty()
-                        && last["encrypted_content"].is_string()
-                    {
-                        item["encrypted_content"] = last["encrypted_content"].clone();
-                    }
+                    reasoning_parts.extend(texts(&item["summary"]).map(str::to_owned));
+                    reasoning_parts.extend(texts(&item["content"]).map(str::to_owned));
+                    fill_encrypted_content(item, output);
                 }
             }
         }
         if reply.calls.len() < self.calls_begun && !cut_off {
             return Err(Fault::broke_off());
         }
-        for (channel, whole, parts) in [
-            (Channel::Reasoning, &mut reply.reasoning, thought),
-            (Channel::Text, &mut reply.text, said),
-        ] {
-            let joined = parts.join("\n\n");
-            so_far.add(
-                channel,
-                whole,
-                joined.strip_prefix(whole.as_str()).unwrap_or_default(),
-            )?;
-        }
-        let (usage, details) = (
-            &response["usage"],
-            &response["usage"]["input_tokens_details"],
-        );
-        let tokens = Tokens {
-            input: count(&usage["input_tokens"]),
-            cache_read: count(&details["cached_tokens"]),
-            cache_write: count(&details["cache_write_tokens"]),
-            output: count(&usage["output_tokens"]),
-            cost: usage["cost"].as_f64(),
-        };
+        show_rest(
+            so_far,
+            Channel::Reasoning,
+            &mut reply.reasoning,
+            &reasoning_parts,
+        )?;
+        show_rest(so_far, Channel::Text, &mut reply.text, &text_parts)?;
         // What was cut off may lack items that were shown, or hold halves of them.
         let has_text = reply.text.is_empty() || items.iter().any(|item| item["type"] == "message");
         let native = (!cut_off && has_text && !items.is_empty()).then(|| items.into());
         Ok(Decoded {
             reply,
             native,
-            tokens: Some(tokens),
+            tokens: Some(tokens(&response["usage"])),
             cut_off,
         })
+    }
+}
+
+/// Azure gives a reasoning item's encrypted content only in the final `output`.
+fn fill_encrypted_content(item: &mut Value, output: &[Value]) {
+    if text(&item["encrypted_content"]).is_empty()
+        && let Some(same_item) = output.iter().find(|other| other["id"] == item["id"])
+        && let Some(content) = same_item["encrypted_content"].as_str()
+    {
+        item["encrypted_content"] = content.into();
+    }
+}
+
+/// Shows and adds whatever the finished `parts` hold beyond what their deltas have `shown`.
+fn show_rest(
+    so_far: &mut ReplySoFar<'_>,
+    channel: Channel,
+    shown: &mut String,
+    parts: &[String],
+) -> Result<(), Fault> {
+    let whole = parts.join("\n\n");
+    let rest = whole.strip_prefix(shown.as_str()).unwrap_or_default();
+    so_far.add(channel, shown, rest)
+}
+
+fn tokens(usage: &Value) -> Tokens {
+    let details = &usage["input_tokens_details"];
+    Tokens {
+        input: count(&usage["input_tokens"]),
+        cache_read: count(&details["cached_tokens"]),
+        cache_write: count(&details["cache_write_tokens"]),
+        output: count(&usage["output_tokens"]),
+        cost: usage["cost"].as_f64(),
     }
 }
 

@@ -7,8 +7,8 @@ use serde_json::{Map, Value, json};
 use crate::fault::Fault;
 use crate::price::Tokens;
 use crate::wire::{
-    Decoded, Decoder, Flow, ReplySoFar, append_to_member, check_part_count, count, is_plain_id,
-    list, text,
+    Decoded, Decoder, Flow, ReplySoFar, append_to_member, arguments_text, check_part_count, count,
+    is_plain_id, list, text,
 };
 
 const REASONING_MEMBERS: [&str; 2] = ["reasoning_content", "reasoning"];
@@ -23,8 +23,9 @@ pub(super) struct ChatDecoder {
     details: Vec<Map<String, Value>>,
     calls: Vec<OpenCall>,
     finish_reason: Option<String>,
-    /// Some servers put a finish reason on every chunk. This one has shown that it does not.
+    /// Some servers put a finish reason on every chunk. True once this server has sent content without one.
     finish_is_reliable: bool,
+    /// The stream said `[DONE]`.
     done: bool,
     tokens: Option<Tokens>,
 }
@@ -37,6 +38,19 @@ struct OpenCall {
 }
 
 impl OpenCall {
+    fn new(index: Option<u64>) -> Self {
+        let call = Call {
+            provider_id: String::new(),
+            name: String::new(),
+            arguments: String::new(),
+        };
+        Self {
+            index,
+            call,
+            extra: Map::new(),
+        }
+    }
+
     fn is_complete(&self) -> bool {
         let arguments = self.call.arguments.trim_end();
         arguments.ends_with('}') && serde_json::from_str::<IgnoredAny>(arguments).is_ok()
@@ -59,24 +73,24 @@ impl OpenCall {
 impl Decoder for ChatDecoder {
     fn event(&mut self, chunk: Value, so_far: &mut ReplySoFar<'_>) -> Result<Flow, Fault> {
         let choice = &chunk["choices"][0];
-        if let Some(error) = [&chunk["x_groq"]["error"], &choice["error"]]
-            .into_iter()
-            .find(|error| !error.is_null())
-        {
-            return Err(Fault::from_event(error));
+        for error in [&chunk["x_groq"]["error"], &choice["error"]] {
+            if !error.is_null() {
+                return Err(Fault::from_event(error));
+            }
         }
-        let usage = [&chunk["usage"], &choice["usage"], &chunk["x_groq"]["usage"]];
-        self.tokens = usage
-            .into_iter()
-            .find(|usage| usage["prompt_tokens"].is_u64())
-            .map(tokens)
-            .or(self.tokens);
+        let places = [&chunk["usage"], &choice["usage"], &chunk["x_groq"]["usage"]];
+        if let Some(usage) = places.iter().find(|usage| usage["prompt_tokens"].is_u64()) {
+            self.tokens = Some(tokens(usage));
+        }
         let before = so_far.bytes;
         self.delta(&choice["delta"], so_far)?;
         let reason = text(&choice["finish_reason"]);
-        if so_far.bytes > before {
-            self.finish_is_reliable =
-                self.finish_reason.is_none() && (self.finish_is_reliable || reason.is_empty());
+        let had_content = so_far.bytes > before;
+        if had_content && self.finish_reason.is_some() {
+            // Content after a finish reason shows that the reason did not mark the end.
+            self.finish_is_reliable = false;
+        } else if had_content && reason.is_empty() {
+            self.finish_is_reliable = true;
         }
         // A `stop` that follows does not undo a `length`.
         if !reason.is_empty() && (reason != "stop" || self.finish_reason.is_none()) {
@@ -140,12 +154,10 @@ impl ChatDecoder {
         }
         for part in list(&delta["content"]) {
             if part["type"] == "thinking" {
-                let signature = part
-                    .get("signature")
-                    .filter(|signature| signature.is_string());
-                self.thinking
-                    .get_or_insert_default()
-                    .extend(signature.map(|s| ("signature".to_owned(), s.clone())));
+                let thinking = self.thinking.get_or_insert_default();
+                if let Some(signature) = part["signature"].as_str() {
+                    thinking.insert("signature".to_owned(), signature.into());
+                }
                 for piece in list(&part["thinking"]) {
                     so_far.add(
                         Channel::Reasoning,
@@ -159,9 +171,10 @@ impl ChatDecoder {
         }
         so_far.add(Channel::Text, &mut self.reply.text, text(&delta["content"]))?;
         so_far.add(Channel::Text, &mut self.reply.text, text(&delta["refusal"]))?;
-        list(&delta["tool_calls"])
-            .iter()
-            .try_for_each(|call| self.call(call, so_far))
+        for call in list(&delta["tool_calls"]) {
+            self.call(call, so_far)?;
+        }
+        Ok(())
     }
 
     /// Joins the pieces of one text or summary. Encrypted ones stay apart.
@@ -183,73 +196,65 @@ impl ChatDecoder {
             self.details.push(piece.clone());
             return Ok(());
         };
-        for (name, value) in piece
-            .iter()
-            .filter(|(_, value)| !value.is_null() && *value != "")
-        {
-            match name.as_str() {
-                "text" | "summary" => append_to_member(last, name, text(value)),
-                _ => drop(last.insert(name.clone(), value.clone())),
+        for (name, value) in piece {
+            if value.is_null() || value == "" {
+                continue;
+            }
+            if name == "text" || name == "summary" {
+                append_to_member(last, name, text(value));
+            } else {
+                last.insert(name.clone(), value.clone());
             }
         }
         Ok(())
     }
 
-    fn call(&mut self, delta: &Value, so_far: &mut ReplySoFar<'_>) -> Result<(), Fault> {
-        let (index, id, name) = (
-            delta["index"].as_u64(),
-            text(&delta["id"]),
-            text(&delta["function"]["name"]),
-        );
-        let arguments = match &delta["function"]["arguments"] {
-            Value::Null => String::new(),
-            Value::String(piece) => piece.clone(),
-            whole => whole.to_string(),
-        };
-        let by_index = self
-            .calls
-            .iter()
-            .rposition(|open| index.is_some() && open.index == index);
+    /// The position of the call that a delta points at: by its index, else by its id, else the last one.
+    fn find_call(&self, index: Option<u64>, id: &str) -> Option<usize> {
         let by_id = self
             .calls
             .iter()
             .rposition(|open| !id.is_empty() && open.call.provider_id == id);
-        let pointed_at = match index {
-            Some(_) if by_id.is_some_and(|at| self.calls[at].index == index) => by_id,
-            Some(_) => by_index,
-            None => by_id.or(self.calls.len().checked_sub(1)),
-        };
-        let at = match pointed_at.filter(|at| !self.calls[*at].is_followed_by(id, name, &arguments))
+        if index.is_none() {
+            let last = self.calls.len().checked_sub(1);
+            return by_id.or(last);
+        }
+        // Some servers give all calls one index, and then the id tells them apart.
+        if let Some(at) = by_id
+            && self.calls[at].index == index
         {
-            Some(at) => at,
-            None if id.is_empty() && name.is_empty() && arguments.is_empty() => return Ok(()),
-            None => {
+            return Some(at);
+        }
+        self.calls.iter().rposition(|open| open.index == index)
+    }
+
+    fn call(&mut self, delta: &Value, so_far: &mut ReplySoFar<'_>) -> Result<(), Fault> {
+        let index = delta["index"].as_u64();
+        let id = text(&delta["id"]);
+        let name = text(&delta["function"]["name"]);
+        let arguments = arguments_text(&delta["function"]["arguments"]);
+        let at = match self.find_call(index, id) {
+            Some(at) if !self.calls[at].is_followed_by(id, name, &arguments) => at,
+            _ if id.is_empty() && name.is_empty() && arguments.is_empty() => return Ok(()),
+            _ => {
                 so_far.open_call(name)?;
-                let call = Call {
-                    provider_id: String::new(),
-                    name: String::new(),
-                    arguments: String::new(),
-                };
-                self.calls.push(OpenCall {
-                    index,
-                    call,
-                    extra: Map::new(),
-                });
+                self.calls.push(OpenCall::new(index));
                 self.calls.len() - 1
             }
         };
         let open = &mut self.calls[at];
-        for (field, value) in [
-            (&mut open.call.provider_id, id),
-            (&mut open.call.name, name),
-        ] {
-            if field.is_empty() {
-                value.clone_into(field);
-            }
+        if open.call.provider_id.is_empty() {
+            open.call.provider_id = id.to_owned();
         }
-        for (name, value) in delta.as_object().into_iter().flatten() {
-            if !value.is_null() && !matches!(name.as_str(), "index" | "id" | "type" | "function") {
-                open.extra.insert(name.clone(), value.clone());
+        if open.call.name.is_empty() {
+            open.call.name = name.to_owned();
+        }
+        if let Some(members) = delta.as_object() {
+            for (member, value) in members {
+                let is_standard = matches!(member.as_str(), "index" | "id" | "type" | "function");
+                if !is_standard && !value.is_null() {
+                    open.extra.insert(member.clone(), value.clone());
+                }
             }
         }
         so_far.add(Channel::Draft, &mut open.call.arguments, &arguments)
@@ -289,10 +294,8 @@ impl ChatDecoder {
 }
 
 fn tokens(usage: &Value) -> Tokens {
-    let (input, details) = (
-        count(&usage["prompt_tokens"]),
-        &usage["prompt_tokens_details"],
-    );
+    let input = count(&usage["prompt_tokens"]);
+    let details = &usage["prompt_tokens_details"];
     Tokens {
         input,
         cache_read: count(&details["cached_tokens"]).max(count(&usage["prompt_cache_hit_tokens"])),

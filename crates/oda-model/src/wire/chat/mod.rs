@@ -5,7 +5,7 @@
 
 mod decode;
 
-use oda_core::RequestPrefix;
+use oda_core::{RequestPrefix, ToolSpec};
 use serde_json::{Value, json};
 
 use super::{Codec, Content, Decoder, Step, data_url};
@@ -21,43 +21,38 @@ impl Codec for Chat {
     fn request_head(&self, model: &Model, prefix: &RequestPrefix) -> (Value, Option<Value>) {
         let mut members = json!({"model": model.id});
         if !prefix.tools.is_empty() {
-            let tools = prefix.tools.iter().map(|tool| {
-                let function =
-                    json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters});
-                json!({"type": "function", "function": function})
-            });
-            members["tools"] = tools.collect();
+            members["tools"] = prefix.tools.iter().map(tool_definition).collect();
         }
-        (
-            members,
-            (!prefix.system.is_empty())
-                .then(|| json!({"role": "system", "content": prefix.system})),
-        )
+        if prefix.system.is_empty() {
+            return (members, None);
+        }
+        let system_message = json!({"role": "system", "content": prefix.system});
+        (members, Some(system_message))
     }
 
     fn prompt(&self, dialect: &Dialect, content: &[Content], after_results: bool) -> Vec<Value> {
-        bridge(dialect)
-            .filter(|_| after_results)
-            .into_iter()
-            .chain([user_message(content.iter())])
-            .collect()
+        let mut items = Vec::new();
+        if after_results && dialect.strict_history {
+            items.push(bridge_message());
+        }
+        items.push(user_message(content.iter()));
+        items
     }
 
     fn step(&self, dialect: &Dialect, step: &Step<'_>) -> Vec<Value> {
         let mut items = vec![assistant_message(dialect, step)];
-        let results = step.results.iter();
-        items.extend(results.map(
-            |result| json!({"role": "tool", "tool_call_id": result.id, "content": result.text}),
-        ));
-        // A result holds only text, and nothing may come between two results.
-        if step.results.iter().any(|result| !result.images.is_empty()) {
+        let mut images = Vec::new();
+        for result in &step.results {
+            items.push(json!({"role": "tool", "tool_call_id": result.id, "content": result.text}));
+            images.extend(&result.images);
+        }
+        // A result holds only text, and nothing may come between two results, so the images follow in a user's message.
+        if !images.is_empty() {
+            if dialect.strict_history {
+                items.push(bridge_message());
+            }
             let caption = Content::Text(RESULT_IMAGES.to_owned());
-            items.extend(bridge(dialect));
-            items.push(user_message(
-                [&caption]
-                    .into_iter()
-                    .chain(step.results.iter().flat_map(|result| &result.images)),
-            ));
+            items.push(user_message(std::iter::once(&caption).chain(images)));
         }
         items
     }
@@ -67,10 +62,15 @@ impl Codec for Chat {
     }
 }
 
-fn bridge(dialect: &Dialect) -> Option<Value> {
-    dialect
-        .strict_history
-        .then(|| json!({"role": "assistant", "content": BRIDGE}))
+fn tool_definition(tool: &ToolSpec) -> Value {
+    let function =
+        json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters});
+    json!({"type": "function", "function": function})
+}
+
+/// Stands between a result and a user's message, for providers that refuse the one right after the other.
+fn bridge_message() -> Value {
+    json!({"role": "assistant", "content": BRIDGE})
 }
 
 /// Text alone goes as one string, which every server takes.
@@ -96,30 +96,39 @@ fn assistant_message(dialect: &Dialect, step: &Step<'_>) -> Value {
     let native = step.native.unwrap_or(&Value::Null);
     let mut message = json!({"role": "assistant", "content": step.text});
     if let Some(thinking) = native.get("thinking") {
-        let text = (!step.text.is_empty()).then(|| json!({"type": "text", "text": step.text}));
-        message["content"] = [thinking.clone()].into_iter().chain(text).collect();
+        let mut parts = vec![thinking.clone()];
+        if !step.text.is_empty() {
+            parts.push(json!({"type": "text", "text": step.text}));
+        }
+        message["content"] = parts.into();
     }
     if let Some(member) = dialect.required_reasoning {
         message[member] = "".into();
     }
     copy_members(&mut message, &native["message"]);
-    let calls = step.calls.iter().enumerate().map(|(index, call)| {
+    let mut calls = Vec::new();
+    for (index, call) in step.calls.iter().enumerate() {
         let function = json!({"name": call.name, "arguments": call.arguments});
         let mut sent = json!({"id": call.id, "type": "function", "function": function});
-        if let (0, Some(signature)) = (index, dialect.stand_in_signature) {
+        if index == 0
+            && let Some(signature) = dialect.stand_in_signature
+        {
             sent["extra_content"] = json!({"google": {"thought_signature": signature}});
         }
         copy_members(&mut sent, &native["calls"][index]);
-        sent
-    });
-    if !step.calls.is_empty() {
-        message["tool_calls"] = calls.collect();
+        calls.push(sent);
+    }
+    if !calls.is_empty() {
+        message["tool_calls"] = calls.into();
     }
     message
 }
 
 fn copy_members(object: &mut Value, members: &Value) {
-    for (name, value) in members.as_object().into_iter().flatten() {
+    let Some(members) = members.as_object() else {
+        return;
+    };
+    for (name, value) in members {
         object[name] = value.clone();
     }
 }
