@@ -142,7 +142,8 @@ impl Chat {
     }
 
     pub fn record(&mut self, reply: Reply, result: &ToolResult) {
-        let (step, calls) = (self.request.messages.len() as u64, reply.calls.len());
+        let step = self.request.messages.len() as u64;
+        let calls = reply.calls.len();
         let results = (0..calls).map(|index| Message::Result {
             call: CallId { step, index },
             result: result.clone(),

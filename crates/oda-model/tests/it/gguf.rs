@@ -97,7 +97,8 @@ async fn started(folder: &Path) -> String {
 #[tokio::test]
 async fn with_only_llama_server_the_default_model_is_fetched_from_where_it_broke_off_and_only_once()
 {
-    let (folder, repository) = (TempDir::new().unwrap(), "unsloth/Qwen3.5-4B-GGUF");
+    let folder = TempDir::new().unwrap();
+    let repository = "unsloth/Qwen3.5-4B-GGUF";
     install(folder.path(), "llama-server", TELLS);
     let hub = hub(
         repository,
@@ -115,7 +116,8 @@ async fn with_only_llama_server_the_default_model_is_fetched_from_where_it_broke
     );
     hub.route("/cdn", Answer::new(200, &WEIGHTS[..4]))
         .route("/cdn", Answer::new(206, &WEIGHTS[4..]));
-    let (providers, told) = (computer(folder.path(), &hub.origin), Mutex::new(Vec::new()));
+    let providers = computer(folder.path(), &hub.origin);
+    let told = Mutex::new(Vec::new());
     let attempt = async || {
         providers
             .model(None, &|line| told.lock().unwrap().push(line))
@@ -145,7 +147,8 @@ async fn with_only_llama_server_the_default_model_is_fetched_from_where_it_broke
 
 #[tokio::test]
 async fn a_wrong_file_is_deleted_and_a_server_without_ranges_starts_over() {
-    let (folder, hub) = (TempDir::new().unwrap(), hub("o/r", &["m.gguf"]).await);
+    let folder = TempDir::new().unwrap();
+    let hub = hub("o/r", &["m.gguf"]).await;
     install(folder.path(), "llama-server", TELLS);
     let providers = computer(folder.path(), &hub.origin);
     let bodies = ["9876543210", "01234567890", "01", WEIGHTS];
@@ -169,14 +172,12 @@ async fn every_part_of_the_chosen_quantisation_is_fetched_and_no_path_leaves_the
         "Q8_0/m-Q8_0-00001-of-00002.gguf",
         "Q8_0/m-Q8_0-00002-of-00002.gguf",
     ];
-    let (folder, hub) = (
-        TempDir::new().unwrap(),
-        hub(
-            "o/r",
-            &["m-Q4_K_M.gguf", "../Q8_0.gguf", parts[0], parts[1]],
-        )
-        .await,
-    );
+    let folder = TempDir::new().unwrap();
+    let hub = hub(
+        "o/r",
+        &["m-Q4_K_M.gguf", "../Q8_0.gguf", parts[0], parts[1]],
+    )
+    .await;
     install(folder.path(), "llama-server", TELLS);
     for part in parts {
         hub.route(
@@ -300,7 +301,8 @@ async fn a_real_llama_server_is_started_asked_revived_and_ended() {
 #[tokio::test]
 async fn a_name_means_the_same_file_whatever_was_downloaded_before() {
     let files = ["m-BF16.gguf", "m-Q8_0.gguf", "m-Q4_0.gguf"];
-    let (folder, hub) = (TempDir::new().unwrap(), hub("o/r", &files).await);
+    let folder = TempDir::new().unwrap();
+    let hub = hub("o/r", &files).await;
     install(folder.path(), "llama-server", TELLS);
     for file in files {
         hub.route(

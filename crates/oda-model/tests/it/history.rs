@@ -185,10 +185,8 @@ async fn reasoning_goes_to_no_other_model_address_or_protocol() {
             for protocol in PROTOCOLS {
                 chat.model = model_at(url, id, json!({"protocol": protocol})).await;
                 chat.send().await.unwrap();
-                let (text, is_own) = (
-                    server.last().text,
-                    (url, id, protocol) == (&server.url, "test", made_by),
-                );
+                let text = server.last().text;
+                let is_own = (url, id, protocol) == (&server.url, "test", made_by);
                 assert_eq!(
                     ["naïve", "SEALED", "fc_1"]
                         .iter()

@@ -22,8 +22,10 @@ async fn key_sent(providers: &Providers, server: &Server) -> String {
 
 #[tokio::test]
 async fn a_saved_key_is_private_is_used_at_once_and_gives_way_to_the_variable() {
-    let (folder, server) = (TempDir::new().unwrap(), Server::start().await);
-    let (data, addresses) = (folder.path().join("data"), [("groq", &server)]);
+    let folder = TempDir::new().unwrap();
+    let server = Server::start().await;
+    let data = folder.path().join("data");
+    let addresses = [("groq", &server)];
     let first = providers(json!({}), &data, environment(&[], &addresses));
     assert!(
         first
@@ -102,7 +104,8 @@ fn a_bad_key_or_key_file_is_refused_unquoted_and_nothing_is_lost() {
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn the_keychain_holds_the_key_and_is_asked_only_when_it_is_needed() {
-    let (folder, server) = (TempDir::new().unwrap(), Server::start().await);
+    let folder = TempDir::new().unwrap();
+    let server = Server::start().await;
     let script =
         r#"echo "$1" >>"$0.log"; if [ "$1" = store ]; then cat >"$0.key"; else cat "$0.key"; fi"#;
     crate::gguf::install(folder.path(), "secret-tool", script);
@@ -137,11 +140,9 @@ async fn the_keychain_holds_the_key_and_is_asked_only_when_it_is_needed() {
 
 #[tokio::test]
 async fn trying_another_address_never_takes_the_providers_key_along() {
-    let (folder, own, other) = (
-        TempDir::new().unwrap(),
-        Server::start().await,
-        Server::start().await,
-    );
+    let folder = TempDir::new().unwrap();
+    let own = Server::start().await;
+    let other = Server::start().await;
     own.lists(&["a"]);
     other.lists(&["b"]);
     let providers = providers(
@@ -224,11 +225,10 @@ async fn trying_another_address_never_takes_the_providers_key_along() {
 
 #[tokio::test]
 async fn a_key_file_works_as_people_leave_it() {
-    let (folder, server) = (TempDir::new().unwrap(), Server::start().await);
-    let (link, file) = (
-        folder.path().join("keys.json"),
-        folder.path().join("elsewhere.json"),
-    );
+    let folder = TempDir::new().unwrap();
+    let server = Server::start().await;
+    let link = folder.path().join("keys.json");
+    let file = folder.path().join("elsewhere.json");
     std::os::unix::fs::symlink(&file, &link).unwrap();
     let providers = providers(
         json!({}),
@@ -249,7 +249,8 @@ async fn a_key_file_works_as_people_leave_it() {
 
 #[tokio::test]
 async fn a_damaged_key_file_is_told_and_no_other_provider_is_chosen() {
-    let (folder, hosted) = (TempDir::new().unwrap(), Server::start().await);
+    let folder = TempDir::new().unwrap();
+    let hosted = Server::start().await;
     hosted.lists(&["m"]);
     std::fs::write(
         folder.path().join("keys.json"),

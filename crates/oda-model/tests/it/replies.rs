@@ -50,7 +50,9 @@ async fn every_protocol_gives_the_same_reply_and_shows_it_as_it_comes() {
 
 #[tokio::test]
 async fn two_calls_are_two_however_they_are_numbered_and_cut() {
-    let (zero, one, (head, tail)) = (Some(0), Some(1), A.split_at(7));
+    let zero = Some(0);
+    let one = Some(1);
+    let (head, tail) = A.split_at(7);
     let cases = [
         (
             "no index",

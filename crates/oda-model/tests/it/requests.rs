@@ -55,7 +55,8 @@ async fn claude(server: &Server, [adaptive, enabled, disabled]: [bool; 3]) -> Ch
 
 #[tokio::test]
 async fn a_dialect_is_sent_only_what_it_is_known_to_take() {
-    let (usage, cache) = (json!({"include_usage": true}), json!({"type": "ephemeral"}));
+    let usage = json!({"include_usage": true});
+    let cache = json!({"type": "ephemeral"});
     let include = ["reasoning.encrypted_content"];
     for (dialect, expected) in [
         ("chat", json!({"stream_options": usage})),

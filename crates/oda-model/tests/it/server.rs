@@ -174,10 +174,8 @@ impl Server {
     }
 
     fn answer(&self, seen: Seen) -> Answer {
-        let (mut state, path) = (
-            self.state(),
-            seen.target.split('?').next().unwrap_or_default().to_owned(),
-        );
+        let mut state = self.state();
+        let path = seen.target.split('?').next().unwrap_or_default().to_owned();
         state.seen.push(seen);
         if let Some(answers) = state.routes.get_mut(&path) {
             return if answers.len() > 1 {

@@ -115,11 +115,9 @@ fn a_name_is_checked_without_the_network() {
 
 #[tokio::test]
 async fn a_first_run_takes_a_section_then_a_key_then_a_running_server() {
-    let (hosted, local, down) = (
-        Server::start().await,
-        Server::start().await,
-        Server::start().await,
-    );
+    let hosted = Server::start().await;
+    let local = Server::start().await;
+    let down = Server::start().await;
     hosted.lists(&[
         "claude-opus-9",
         "claude-sonnet-4-20250514",
@@ -169,7 +167,8 @@ async fn a_first_run_takes_a_section_then_a_key_then_a_running_server() {
 
 #[tokio::test]
 async fn a_key_that_fails_is_told_and_nothing_else_is_chosen_in_its_place() {
-    let (hosted, local) = (Server::start().await, Server::start().await);
+    let hosted = Server::start().await;
+    let local = Server::start().await;
     hosted.route("/v1/models", Answer::new(401, format!("{KEY} is wrong")));
     local.lists(&["qwen3"]);
     let providers = plain(
@@ -285,10 +284,8 @@ async fn ollama_is_made_to_load_the_model_and_its_small_window_is_told() {
         "/api/ps",
         Answer::json(json!({"models": [{"name": "m:latest", "context_length": 4096}]})),
     );
-    let (providers, told) = (
-        plain(json!({}), environment(&[], &[("ollama", &server)])),
-        Mutex::new(String::new()),
-    );
+    let providers = plain(json!({}), environment(&[], &[("ollama", &server)]));
+    let told = Mutex::new(String::new());
     let model = providers
         .model(Some("ollama/m"), &|line| *told.lock().unwrap() = line)
         .await
@@ -398,7 +395,8 @@ async fn a_provider_that_names_no_window_has_one_before_the_first_request() {
 #[tokio::test]
 async fn a_window_that_depends_on_how_the_model_was_loaded_is_asked_for_each_turn() {
     for (provider, path) in [("ollama", "/api/ps"), ("lmstudio", "/api/v1/models")] {
-        let (server, name) = (Server::start().await, format!("{provider}/m"));
+        let server = Server::start().await;
+        let name = format!("{provider}/m");
         server.lists(&["m"]);
         let providers = plain(json!({}), environment(&[], &[(provider, &server)]));
         let turns = [(None, 32_000), (None, 4096), (Some(name.as_str()), 64_000)];

@@ -81,10 +81,8 @@ async fn a_server_that_is_down_is_named_and_may_come_back() {
 
 #[tokio::test]
 async fn a_redirect_is_not_followed_with_the_key() {
-    let ((mut chat, server), other) = (
-        Chat::start(json!({"protocol": "anthropic"})).await,
-        Server::start().await,
-    );
+    let (mut chat, server) = Chat::start(json!({"protocol": "anthropic"})).await;
+    let other = Server::start().await;
     server.then(Answer::new(307, "").header("location", &format!("{}/messages", other.url)));
     assert!(chat.send().await.unwrap_err().message.contains("base_url"));
     assert_eq!(other.connections(), 0);
