@@ -48,9 +48,9 @@ fn build() -> Result<(), Box<dyn Error>> {
 }
 
 fn build_page(web: &Path, dist: PathBuf) -> Result<PathBuf, Box<dyn Error>> {
-    SOURCES
-        .iter()
-        .for_each(|source| println!("cargo::rerun-if-changed={}", web.join(source).display()));
+    for source in SOURCES {
+        println!("cargo::rerun-if-changed={}", web.join(source).display());
+    }
     let npm = |arguments: &[&str]| {
         let run = Command::new("npm")
             .args(arguments)

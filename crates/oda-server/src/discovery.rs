@@ -2,9 +2,10 @@
 //!
 //! Without the lock, a file left by a crash would send the token to whoever has that port now.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, DirEntry, File, TryLockError};
 use std::io;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use oda_host::Paths;
 
@@ -32,19 +33,20 @@ impl Drop for PortFile {
 
 /// The port of the longest-running web or desktop app on this data folder.
 pub fn running_port(paths: &Paths) -> Option<u16> {
-    let lit = fs::read_dir(paths.data.join(FOLDER))
-        .ok()?
-        .flatten()
-        .filter_map(|entry| {
-            let is_lit = matches!(
-                File::open(entry.path()).ok()?.try_lock_shared(),
-                Err(TryLockError::WouldBlock)
-            );
-            Some((
-                entry.metadata().ok()?.modified().ok()?,
-                entry.file_name().to_str()?.parse().ok()?,
-            ))
-            .filter(|_| is_lit)
-        });
-    lit.min().map(|(_, port)| port)
+    let entries = fs::read_dir(paths.data.join(FOLDER)).ok()?;
+    let servers = entries.filter_map(|entry| running_server(&entry.ok()?));
+    let (_started, port) = servers.min()?;
+    Some(port)
+}
+
+/// When the server of this port file started, and its port. None if no server holds the file's lock.
+fn running_server(entry: &DirEntry) -> Option<(SystemTime, u16)> {
+    let file = File::open(entry.path()).ok()?;
+    let is_locked = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+    if !is_locked {
+        return None;
+    }
+    let started = entry.metadata().ok()?.modified().ok()?;
+    let port = entry.file_name().to_str()?.parse().ok()?;
+    Some((started, port))
 }

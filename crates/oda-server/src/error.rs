@@ -11,7 +11,7 @@ pub(crate) struct ApiError {
     error: Refusal,
 }
 
-pub(crate) type Answer<T> = Result<T, ApiError>;
+pub(crate) type ApiResult<T> = Result<T, ApiError>;
 
 impl From<Refusal> for ApiError {
     fn from(error: Refusal) -> Self {

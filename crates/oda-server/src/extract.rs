@@ -13,8 +13,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::App;
-use crate::error::{Answer, ApiError};
+use crate::error::{ApiError, ApiResult};
 use crate::guard::too_large;
+
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 fn invalid(cause: impl std::fmt::Display) -> ApiError {
     Refusal::invalid(shorten(&cause.to_string(), 500)).into()
@@ -26,16 +28,16 @@ pub(crate) struct Body<T>(pub T);
 impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
     type Rejection = ApiError;
 
-    async fn from_request(request: Request, state: &S) -> Answer<Self> {
-        let bytes =
-            Bytes::from_request(request, state)
-                .await
-                .map_err(|rejection| match rejection.status() {
-                    StatusCode::PAYLOAD_TOO_LARGE => too_large().into(),
-                    _ => invalid(rejection.body_text()),
-                })?;
+    async fn from_request(request: Request, state: &S) -> ApiResult<Self> {
+        let bytes = match Bytes::from_request(request, state).await {
+            Ok(bytes) => bytes,
+            Err(rejection) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => {
+                return Err(too_large().into());
+            }
+            Err(rejection) => return Err(invalid(rejection.body_text())),
+        };
         let json = bytes
-            .strip_prefix(b"\xef\xbb\xbf")
+            .strip_prefix(BYTE_ORDER_MARK)
             .unwrap_or(&bytes)
             .trim_ascii();
         let body = serde_json::from_slice(if json.is_empty() { b"{}" } else { json });
@@ -52,7 +54,7 @@ pub(crate) struct Query<T>(pub T);
 impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Answer<Self> {
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
         axum::extract::Query::try_from_uri(&parts.uri)
             .map(|query| Self(query.0))
             .map_err(|rejection| invalid(rejection.body_text()))
@@ -64,7 +66,7 @@ pub(crate) struct Path<T>(pub T);
 impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T> {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> Answer<Self> {
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
         let path = axum::extract::Path::from_request_parts(parts, state).await;
         path.map(|path| Self(path.0))
             .map_err(|rejection| invalid(rejection.body_text()))
@@ -77,12 +79,12 @@ pub(crate) struct Chat(pub ChatHandle);
 impl FromRequestParts<Arc<App>> for Chat {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Answer<Self> {
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> ApiResult<Self> {
         #[derive(Deserialize)]
-        struct Named {
+        struct ChatParams {
             id: ChatId,
         }
-        let Path(Named { id }) = Path::from_request_parts(parts, app).await?;
+        let Path(ChatParams { id }) = Path::from_request_parts(parts, app).await?;
         Ok(Self(app.host.chat(&id).await?))
     }
 }

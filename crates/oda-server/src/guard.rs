@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
-use axum::http::header::{self, HeaderName, HeaderValue};
+use axum::http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use oda_core::{Code, Refusal};
@@ -54,41 +54,52 @@ pub(crate) async fn guard(State(app): State<Arc<App>>, request: Request, next: N
 }
 
 fn check(app: &App, request: &Request) -> Result<(), Refusal> {
-    let values = |name| {
-        request
-            .headers()
-            .get_all(name)
-            .iter()
-            .map(HeaderValue::as_bytes)
-    };
-    let own_host = values(header::HOST).eq([app.authority.as_bytes()]);
-    if !own_host
-        || values(header::ORIGIN)
-            .any(|origin| origin.strip_prefix(b"http://") != Some(app.authority.as_bytes()))
-    {
+    let headers = request.headers();
+    if !has_own_host(app, headers) || has_foreign_origin(app, headers) {
         return Err(Refusal::new(
             Code::RequestForbidden,
             format!("Oda answers only its own page, at http://{}", app.authority),
         ));
     }
-    let bearer = values(header::AUTHORIZATION)
-        .next()
-        .and_then(|value| value.split_at_checked("Bearer ".len()));
-    let token = bearer
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"Bearer "))
-        .map(|(_, token)| token.trim_ascii());
-    if is_api(request.uri().path())
-        && !token.is_some_and(|token| token.ct_eq(app.token.as_bytes()).into())
-    {
+    if is_api(request.uri().path()) && !has_token(app, headers) {
         let message = "send `Authorization: Bearer TOKEN`, with the token from the address that `oda web` prints";
         return Err(Refusal::new(Code::RequestUnauthorized, message));
     }
-    let length = values(header::CONTENT_LENGTH)
-        .next()
-        .and_then(|length| str::from_utf8(length).ok()?.parse::<u64>().ok());
-    if length.is_some_and(|length| length > MAX_BODY_BYTES as u64) {
-        Err(too_large())
-    } else {
-        Ok(())
+    if content_length(headers).is_some_and(|length| length > MAX_BODY_BYTES as u64) {
+        return Err(too_large());
     }
+    Ok(())
+}
+
+/// Whether there is exactly one Host header, and it names this server.
+fn has_own_host(app: &App, headers: &HeaderMap) -> bool {
+    let hosts: Vec<&HeaderValue> = headers.get_all(header::HOST).iter().collect();
+    hosts.len() == 1 && hosts[0].as_bytes() == app.authority.as_bytes()
+}
+
+fn has_foreign_origin(app: &App, headers: &HeaderMap) -> bool {
+    let own = format!("http://{}", app.authority);
+    headers
+        .get_all(header::ORIGIN)
+        .iter()
+        .any(|origin| origin.as_bytes() != own.as_bytes())
+}
+
+fn has_token(app: &App, headers: &HeaderMap) -> bool {
+    let Some(value) = headers.get(header::AUTHORIZATION) else {
+        return false;
+    };
+    let Some((scheme, token)) = value.as_bytes().split_at_checked("Bearer ".len()) else {
+        return false;
+    };
+    if !scheme.eq_ignore_ascii_case(b"Bearer ") {
+        return false;
+    }
+    // The comparison takes constant time, so that its duration tells nothing about the token.
+    token.trim_ascii().ct_eq(app.token.as_bytes()).into()
+}
+
+fn content_length(headers: &HeaderMap) -> Option<u64> {
+    let text = headers.get(header::CONTENT_LENGTH)?.to_str().ok()?;
+    text.parse().ok()
 }

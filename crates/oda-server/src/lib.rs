@@ -26,7 +26,7 @@ pub use routes::openapi;
 /// The same port each time keeps the page's address, and with it the browser's drafts and settings.
 pub const DEFAULT_PORT: u16 = 4710;
 /// How long answers that are under way get to finish when the server ends.
-const PARTING: Duration = Duration::from_millis(500);
+const SHUTDOWN_GRACE: Duration = Duration::from_millis(500);
 
 pub(crate) struct App {
     host: Host,
@@ -35,7 +35,8 @@ pub(crate) struct App {
     /// `127.0.0.1:PORT`.
     authority: String,
     token: String,
-    ending: CancellationToken,
+    /// Cancelled once the host has shut down. It ends the event streams and the listener.
+    shutdown: CancellationToken,
 }
 
 pub struct Server {
@@ -53,20 +54,20 @@ impl Server {
             Err(error) if error.kind() == ErrorKind::AddrInUse && port.is_none() => listen(0).await,
             listening => listening,
         };
-        let (address, listener) = listener
-            .and_then(|listener| Ok((listener.local_addr()?, listener)))
-            .map_err(|error| {
-                Refusal::invalid(format!(
-                    "cannot listen on that port: {error}; choose another with --port, or 0 for any"
-                ))
-            })?;
-        let (token, ending) = (host.paths().token()?, CancellationToken::new());
+        let cannot_listen = |error: std::io::Error| {
+            Refusal::invalid(format!(
+                "cannot listen on that port: {error}; choose another with --port, or 0 for any"
+            ))
+        };
+        let listener = listener.map_err(cannot_listen)?;
+        let address = listener.local_addr().map_err(cannot_listen)?;
+        let token = host.paths().token()?;
         let app = Arc::new(App {
             host,
             cwd,
             authority: address.to_string(),
             token,
-            ending,
+            shutdown: CancellationToken::new(),
         });
         Ok(Self {
             app,
@@ -113,16 +114,18 @@ impl Server {
                 guard::guard,
             ))
             .with_state(app.clone());
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let listener = listener.tap_io(|stream| {
+            let _ = stream.set_nodelay(true);
+        });
         let serving = tokio::spawn(
             axum::serve(listener, router)
-                .with_graceful_shutdown(app.ending.clone().cancelled_owned())
+                .with_graceful_shutdown(app.shutdown.clone().cancelled_owned())
                 .into_future(),
         );
         end.await;
         drop(port_file);
         app.host.shut_down().await;
-        app.ending.cancel();
-        let _ = tokio::time::timeout(PARTING, serving).await;
+        app.shutdown.cancel();
+        let _ = tokio::time::timeout(SHUTDOWN_GRACE, serving).await;
     }
 }

@@ -7,13 +7,13 @@ use axum::response::{IntoResponse, Response};
 use include_dir::{Dir, include_dir};
 use oda_core::{Code, Refusal};
 
-use crate::error::Answer;
+use crate::error::ApiResult;
 use crate::guard::is_api;
 
 static PAGE: Dir = include_dir!("$OUT_DIR/page");
 
 /// Every address that is not a file's gets the page itself, which then shows the chat that it names.
-pub(crate) async fn serve(method: Method, uri: Uri, headers: HeaderMap) -> Answer<Response> {
+pub(crate) async fn serve(method: Method, uri: Uri, headers: HeaderMap) -> ApiResult<Response> {
     let missing = || {
         Refusal::new(
             Code::RequestNotFound,
@@ -28,40 +28,38 @@ pub(crate) async fn serve(method: Method, uri: Uri, headers: HeaderMap) -> Answe
         return Ok(response);
     }
     let is_asset = path.starts_with("assets/");
-    let file = PAGE
-        .get_file(path)
-        .or_else(|| PAGE.get_file("index.html").filter(|_| !is_asset))
-        .ok_or_else(missing)?;
+    let file = match PAGE.get_file(path) {
+        Some(file) => file,
+        None if is_asset => return Err(missing().into()),
+        None => PAGE.get_file("index.html").ok_or_else(missing)?,
+    };
+    // An asset's name holds its hash, so a browser may keep it for ever.
+    let cache_control = if is_asset {
+        "max-age=31536000, immutable"
+    } else {
+        "no-cache"
+    };
     let common = [
         (header::CONTENT_TYPE, media_type(file.path())),
-        // An asset's name holds its hash.
-        (
-            header::CACHE_CONTROL,
-            if is_asset {
-                "max-age=31536000, immutable"
-            } else {
-                "no-cache"
-            },
-        ),
+        (header::CACHE_CONTROL, cache_control),
         (header::VARY, "accept-encoding"),
     ];
-    if headers
-        .get(header::ACCEPT_ENCODING)
-        .and_then(|value| value.to_str().ok())
-        .is_some_and(|value| value.contains("gzip"))
-    {
-        return Ok((
-            common,
-            [(header::CONTENT_ENCODING, "gzip")],
-            file.contents(),
-        )
-            .into_response());
+    if accepts_gzip(&headers) {
+        let encoding = [(header::CONTENT_ENCODING, "gzip")];
+        return Ok((common, encoding, file.contents()).into_response());
     }
     let mut plain = Vec::new();
     flate2::read::GzDecoder::new(file.contents())
         .read_to_end(&mut plain)
         .map_err(|_| missing())?;
     Ok((common, plain).into_response())
+}
+
+fn accepts_gzip(headers: &HeaderMap) -> bool {
+    let Some(value) = headers.get(header::ACCEPT_ENCODING) else {
+        return false;
+    };
+    value.to_str().is_ok_and(|value| value.contains("gzip"))
 }
 
 fn media_type(path: &std::path::Path) -> &'static str {
@@ -72,17 +70,15 @@ fn media_type(path: &std::path::Path) -> &'static str {
 
 /// In a debug build, `ODA_WEB_DIR` serves the page from a folder, so that working on it needs no Rust build.
 fn from_disk(path: &str) -> Option<Response> {
-    let folder = std::path::PathBuf::from(
-        std::env::var_os("ODA_WEB_DIR").filter(|_| cfg!(debug_assertions))?,
-    );
-    let file = Some(folder.join(path))
-        .filter(|file| file.is_file() && !path.contains(".."))
-        .unwrap_or_else(|| folder.join("index.html"));
-    Some(
-        (
-            [(header::CONTENT_TYPE, media_type(&file))],
-            std::fs::read(&file).ok()?,
-        )
-            .into_response(),
-    )
+    if !cfg!(debug_assertions) {
+        return None;
+    }
+    let folder = std::path::PathBuf::from(std::env::var_os("ODA_WEB_DIR")?);
+    let mut file = folder.join(path);
+    if !file.is_file() || path.contains("..") {
+        file = folder.join("index.html");
+    }
+    let content = std::fs::read(&file).ok()?;
+    let headers = [(header::CONTENT_TYPE, media_type(&file))];
+    Some((headers, content).into_response())
 }

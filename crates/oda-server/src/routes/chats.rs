@@ -14,7 +14,7 @@ use utoipa_axum::routes;
 
 use super::State;
 use crate::App;
-use crate::error::Answer;
+use crate::error::ApiResult;
 use crate::extract::{Body, Chat, Path, Query};
 
 pub(super) fn routes() -> OpenApiRouter<Arc<App>> {
@@ -30,14 +30,14 @@ pub(super) fn routes() -> OpenApiRouter<Arc<App>> {
 }
 
 /// Carries out a command and answers with the view after it.
-pub(super) async fn obey(chat: &ChatHandle, command: Command) -> Answer<Json<View>> {
+pub(super) async fn run_command(chat: &ChatHandle, command: Command) -> ApiResult<Json<View>> {
     chat.command(command).await?;
     Ok(Json(chat.view().await?))
 }
 
 /// The chats, newest first.
 #[utoipa::path(get, path = "/sessions", responses((status = OK, body = Vec<Summary>)))]
-async fn list(app: State) -> Answer<Json<Vec<Summary>>> {
+async fn list(app: State) -> ApiResult<Json<Vec<Summary>>> {
     Ok(Json(app.host.list().await?))
 }
 
@@ -50,7 +50,7 @@ struct Search {
 
 /// Up to 100 chats that hold a text.
 #[utoipa::path(get, path = "/search", params(Search), responses((status = OK, body = Vec<Summary>)))]
-async fn search(app: State, Query(Search { q }): Query<Search>) -> Answer<Json<Vec<Summary>>> {
+async fn search(app: State, Query(Search { q }): Query<Search>) -> ApiResult<Json<Vec<Summary>>> {
     Ok(Json(app.host.search(q).await?))
 }
 
@@ -67,21 +67,16 @@ struct NewChat {
 
 /// Makes an empty chat.
 #[utoipa::path(post, path = "/sessions", request_body = NewChat, responses((status = CREATED, body = View)))]
-async fn create(app: State, Body(new): Body<NewChat>) -> Answer<(StatusCode, Json<View>)> {
-    let chat = app
-        .host
-        .create(
-            new.id,
-            &app.cwd.join(new.cwd.unwrap_or_default()),
-            new.settings.unwrap_or_default(),
-        )
-        .await?;
+async fn create(app: State, Body(new): Body<NewChat>) -> ApiResult<(StatusCode, Json<View>)> {
+    let cwd = app.cwd.join(new.cwd.unwrap_or_default());
+    let settings = new.settings.unwrap_or_default();
+    let chat = app.host.create(new.id, &cwd, settings).await?;
     Ok((StatusCode::CREATED, Json(chat.view().await?)))
 }
 
 /// The view. Opening a chat writes nothing and runs nothing.
 #[utoipa::path(get, path = "/sessions/{id}", params(("id" = ChatId, Path)), responses((status = OK, body = View)))]
-async fn view(Chat(chat): Chat) -> Answer<Json<View>> {
+async fn view(Chat(chat): Chat) -> ApiResult<Json<View>> {
     Ok(Json(chat.view().await?))
 }
 
@@ -93,21 +88,21 @@ struct Rename {
 
 /// Renames the chat.
 #[utoipa::path(patch, path = "/sessions/{id}", params(("id" = ChatId, Path)), request_body = Rename, responses((status = OK, body = View)))]
-async fn rename(Chat(chat): Chat, Body(Rename { title }): Body<Rename>) -> Answer<Json<View>> {
-    obey(&chat, Command::Rename { title }).await
+async fn rename(Chat(chat): Chat, Body(Rename { title }): Body<Rename>) -> ApiResult<Json<View>> {
+    run_command(&chat, Command::Rename { title }).await
 }
 
 /// Ends the chat's work and removes it for good. Its branches stay.
 #[utoipa::path(delete, path = "/sessions/{id}", params(("id" = ChatId, Path)), responses((status = NO_CONTENT)))]
-async fn delete(app: State, Path(id): Path<ChatId>) -> Answer<StatusCode> {
+async fn delete(app: State, Path(id): Path<ChatId>) -> ApiResult<StatusCode> {
     app.host.delete(&id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 /// Sets the chat's own choices. The model and effort apply from the next turn, permissions from the next call.
 #[utoipa::path(put, path = "/sessions/{id}/settings", params(("id" = ChatId, Path)), request_body = Settings, responses((status = OK, body = View)))]
-async fn configure(Chat(chat): Chat, Body(settings): Body<Settings>) -> Answer<Json<View>> {
-    obey(&chat, Command::Configure { settings }).await
+async fn configure(Chat(chat): Chat, Body(settings): Body<Settings>) -> ApiResult<Json<View>> {
+    run_command(&chat, Command::Configure { settings }).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -123,30 +118,26 @@ async fn branch(
     app: State,
     Path(id): Path<ChatId>,
     Body(new): Body<NewBranch>,
-) -> Answer<(StatusCode, Json<View>)> {
-    Ok((
-        StatusCode::CREATED,
-        Json(app.host.branch(&id, new.seq).await?.view().await?),
-    ))
+) -> ApiResult<(StatusCode, Json<View>)> {
+    let branch = app.host.branch(&id, new.seq).await?;
+    Ok((StatusCode::CREATED, Json(branch.view().await?)))
 }
 
 /// Makes a new chat from what is whole in a damaged one, which stays as it is.
 #[utoipa::path(post, path = "/sessions/{id}/salvage", params(("id" = ChatId, Path)), responses((status = CREATED, body = Salvaged)))]
-async fn salvage(app: State, Path(id): Path<ChatId>) -> Answer<(StatusCode, Json<Salvaged>)> {
-    Ok((
-        StatusCode::CREATED,
-        Json(app.host.salvage(&id, &app.cwd).await?),
-    ))
+async fn salvage(app: State, Path(id): Path<ChatId>) -> ApiResult<(StatusCode, Json<Salvaged>)> {
+    let salvaged = app.host.salvage(&id, &app.cwd).await?;
+    Ok((StatusCode::CREATED, Json(salvaged)))
 }
 
 /// Stops the turn, drops the queue and pauses the goal.
 #[utoipa::path(post, path = "/sessions/{id}/archive", params(("id" = ChatId, Path)), responses((status = OK, body = View)))]
-async fn archive(Chat(chat): Chat) -> Answer<Json<View>> {
-    obey(&chat, Command::Archive).await
+async fn archive(Chat(chat): Chat) -> ApiResult<Json<View>> {
+    run_command(&chat, Command::Archive).await
 }
 
 /// Lets the chat take messages again. It starts nothing.
 #[utoipa::path(post, path = "/sessions/{id}/unarchive", params(("id" = ChatId, Path)), responses((status = OK, body = View)))]
-async fn unarchive(Chat(chat): Chat) -> Answer<Json<View>> {
-    obey(&chat, Command::Unarchive).await
+async fn unarchive(Chat(chat): Chat) -> ApiResult<Json<View>> {
+    run_command(&chat, Command::Unarchive).await
 }

@@ -1,6 +1,6 @@
 //! What an app needs to know of this computer: its models, its defaults and its folders.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,13 +17,13 @@ use utoipa_axum::routes;
 
 use super::State;
 use crate::App;
-use crate::error::Answer;
+use crate::error::ApiResult;
 use crate::extract::{Body, Query};
 
 const MAX_FOLDERS: usize = 2000;
 const MAX_PATHS: usize = 50;
 /// How long `/info` waits for the search for a model. A local model's start is reported instead of awaited.
-const FINDING_PATIENCE: Duration = Duration::from_secs(5);
+const FIND_MODEL_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) fn routes() -> OpenApiRouter<Arc<App>> {
     OpenApiRouter::new()
@@ -63,15 +63,21 @@ struct Limits {
 /// The state of this copy of Oda.
 #[utoipa::path(get, path = "/info", responses((status = OK, body = Info)))]
 async fn info(app: State) -> Json<Info> {
-    let (mut settings, mut starting) =
-        (app.host.settings(&Settings::default()), app.host.starting());
+    let mut settings = app.host.settings(&Settings::default());
+    let mut starting = app.host.starting();
     let mut problem = app.host.check_model(&settings).err();
     if settings.model.is_none() {
         tokio::select! {
             biased;
             _ = starting.wait_for(Option::is_some) => {}
-            found = app.host.default_model() => (settings.model, problem) = (found.clone().ok(), found.err()),
-            () = tokio::time::sleep(FINDING_PATIENCE) => {}
+            found = app.host.default_model() => match found {
+                Ok(model) => {
+                    settings.model = Some(model);
+                    problem = None;
+                }
+                Err(refusal) => problem = Some(refusal),
+            },
+            () = tokio::time::sleep(FIND_MODEL_TIMEOUT) => {}
         }
     }
     Json(Info {
@@ -101,13 +107,13 @@ async fn models(app: State) -> Json<Vec<Listing>> {
 
 /// Lists a provider's models. With a model, it tests the choice and saves it as the default.
 #[utoipa::path(post, path = "/setup", request_body = Choice, responses((status = OK, body = SetupResult)))]
-async fn set_up(app: State, Body(choice): Body<Choice>) -> Answer<Json<SetupResult>> {
+async fn set_up(app: State, Body(choice): Body<Choice>) -> ApiResult<Json<SetupResult>> {
     Ok(Json(app.host.set_up(choice).await?))
 }
 
 /// Saves the settings that are given as the defaults, and answers with all of them.
 #[utoipa::path(patch, path = "/config", request_body = Settings, responses((status = OK, body = Settings)))]
-async fn save_defaults(app: State, Body(settings): Body<Settings>) -> Answer<Json<Settings>> {
+async fn save_defaults(app: State, Body(settings): Body<Settings>) -> ApiResult<Json<Settings>> {
     app.host.save_defaults(settings).await?;
     Ok(Json(app.host.settings(&Settings::default())))
 }
@@ -120,7 +126,7 @@ async fn doctor(app: State) -> Json<Vec<Finding>> {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Browsing {
+struct FoldersQuery {
     /// The default is the folder that Oda was started in. `~` is the home folder.
     path: Option<String>,
 }
@@ -135,64 +141,64 @@ struct Folders {
 
 fn resolve(app: &App, path: Option<String>) -> PathBuf {
     let path = PathBuf::from(path.unwrap_or_default().trim());
-    path.strip_prefix("~")
-        .ok()
-        .zip(std::env::home_dir())
-        .map_or_else(|| app.cwd.join(&path), |(rest, home)| home.join(rest))
+    if let Ok(rest) = path.strip_prefix("~")
+        && let Some(home) = std::env::home_dir()
+    {
+        return home.join(rest);
+    }
+    app.cwd.join(path)
 }
 
 /// The folders in a folder, for choosing where a chat works.
-#[utoipa::path(get, path = "/folders", params(Browsing), responses((status = OK, body = Folders)))]
-async fn folders(app: State, Query(Browsing { path }): Query<Browsing>) -> Answer<Json<Folders>> {
+#[utoipa::path(get, path = "/folders", params(FoldersQuery), responses((status = OK, body = Folders)))]
+async fn folders(
+    app: State,
+    Query(FoldersQuery { path }): Query<FoldersQuery>,
+) -> ApiResult<Json<Folders>> {
     let path = resolve(&app, path);
-    let listed = blocking(move || {
-        let opened = path
-            .canonicalize()
-            .and_then(|path| Ok((path.read_dir()?, path)));
-        let (entries, path) = opened.map_err(|error| {
-            Refusal::invalid(format!("cannot open the folder {path:?}: {error}"))
-        })?;
-        let names = entries
-            .flatten()
-            .filter(|entry| entry.path().is_dir())
-            .filter_map(|entry| entry.file_name().into_string().ok());
-        let mut folders: Vec<_> = names.filter(|name| !name.starts_with('.')).collect();
-        folders.sort_by_cached_key(|name| name.to_lowercase());
-        folders.truncate(MAX_FOLDERS);
-        let parent = path
-            .parent()
-            .map(|parent| parent.to_string_lossy().into_owned());
-        Ok(Folders {
-            path: path.to_string_lossy().into_owned(),
-            parent,
-            folders,
-        })
-    });
-    Ok(Json(listed.await?))
+    Ok(Json(blocking(move || list_folders(&path)).await?))
+}
+
+fn list_folders(path: &Path) -> Result<Folders, Refusal> {
+    let cannot_open = |error| Refusal::invalid(format!("cannot open the folder {path:?}: {error}"));
+    let path = path.canonicalize().map_err(cannot_open)?;
+    let mut folders = Vec::new();
+    for entry in path.read_dir().map_err(cannot_open)? {
+        if let Ok(entry) = entry
+            && entry.path().is_dir()
+            && let Ok(name) = entry.file_name().into_string()
+            && !name.starts_with('.')
+        {
+            folders.push(name);
+        }
+    }
+    folders.sort_by_cached_key(|name| name.to_lowercase());
+    folders.truncate(MAX_FOLDERS);
+    let parent = path
+        .parent()
+        .map(|parent| parent.to_string_lossy().into_owned());
+    Ok(Folders {
+        path: path.to_string_lossy().into_owned(),
+        parent,
+        folders,
+    })
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Completing {
+struct PathsQuery {
     cwd: Option<String>,
     q: Option<String>,
 }
 
 /// Up to 50 paths in a folder that match what was typed after `@`.
-#[utoipa::path(get, path = "/paths", params(Completing), responses((status = OK, body = Vec<String>)))]
+#[utoipa::path(get, path = "/paths", params(PathsQuery), responses((status = OK, body = Vec<String>)))]
 async fn paths(
     app: State,
-    Query(Completing { cwd, q }): Query<Completing>,
-) -> Answer<Json<Vec<String>>> {
+    Query(PathsQuery { cwd, q }): Query<PathsQuery>,
+) -> ApiResult<Json<Vec<String>>> {
     let cwd = resolve(&app, cwd);
-    Ok(Json(
-        blocking(move || {
-            Ok(oda_host::find_paths(
-                &cwd,
-                &q.unwrap_or_default(),
-                MAX_PATHS,
-            ))
-        })
-        .await?,
-    ))
+    let typed = q.unwrap_or_default();
+    let found = blocking(move || Ok(oda_host::find_paths(&cwd, &typed, MAX_PATHS))).await?;
+    Ok(Json(found))
 }

@@ -26,7 +26,7 @@ type State = axum::extract::State<Arc<App>>;
     security(("token" = [])),
     components(schemas(ApiError, Event, ListEvent, Format))
 )]
-struct Outline;
+struct ApiDoc;
 
 fn api() -> OpenApiRouter<Arc<App>> {
     let routes = OpenApiRouter::new().routes(routes!(document));
@@ -35,7 +35,7 @@ fn api() -> OpenApiRouter<Arc<App>> {
         .merge(work::routes())
         .merge(reading::routes())
         .merge(computer::routes());
-    OpenApiRouter::with_openapi(<Outline as utoipa::OpenApi>::openapi()).nest("/api", routes)
+    OpenApiRouter::with_openapi(<ApiDoc as utoipa::OpenApi>::openapi()).nest("/api", routes)
 }
 
 pub(crate) fn router() -> Router<Arc<App>> {
@@ -58,20 +58,17 @@ pub fn openapi() -> OpenApi {
         .content("application/json", error)
         .build();
     for item in document.paths.paths.values_mut() {
-        for operation in [
+        let methods = [
             &mut item.get,
             &mut item.post,
             &mut item.put,
             &mut item.patch,
             &mut item.delete,
-        ]
-        .into_iter()
-        .flatten()
-        {
-            operation
-                .responses
-                .responses
-                .insert("default".to_owned(), refusal.clone().into());
+        ];
+        for method in methods {
+            let Some(operation) = method else { continue };
+            let responses = &mut operation.responses.responses;
+            responses.insert("default".to_owned(), refusal.clone().into());
         }
     }
     document

@@ -20,7 +20,7 @@ use utoipa_axum::routes;
 
 use super::State;
 use crate::App;
-use crate::error::Answer;
+use crate::error::ApiResult;
 use crate::extract::{Chat, Path, Query};
 
 /// Lets a page tell a lost server from a quiet one within two seconds.
@@ -37,7 +37,7 @@ pub(super) fn routes() -> OpenApiRouter<Arc<App>> {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Paging {
+struct PageQuery {
     /// Only entries that began before this record. The default is the newest page.
     before: Option<Seq>,
     /// About how many entries: 100 by default, and at most 1,000. A page never splits a step.
@@ -45,23 +45,21 @@ struct Paging {
 }
 
 /// A page of the transcript.
-#[utoipa::path(get, path = "/sessions/{id}/transcript", params(("id" = ChatId, Path), Paging), responses((status = OK, body = Page)))]
-async fn transcript(Chat(chat): Chat, Query(paging): Query<Paging>) -> Answer<Json<Page>> {
-    Ok(Json(
-        chat.page(paging.before, paging.limit.unwrap_or(100) as usize)
-            .await?,
-    ))
+#[utoipa::path(get, path = "/sessions/{id}/transcript", params(("id" = ChatId, Path), PageQuery), responses((status = OK, body = Page)))]
+async fn transcript(Chat(chat): Chat, Query(paging): Query<PageQuery>) -> ApiResult<Json<Page>> {
+    let limit = paging.limit.unwrap_or(100) as usize;
+    Ok(Json(chat.page(paging.before, limit).await?))
 }
 
-fn data(value: &impl Serialize) -> sse::Event {
+fn json_event(value: &impl Serialize) -> sse::Event {
     sse::Event::default().data(oda_host::json(value))
 }
 
 fn event_stream(app: &App, events: impl Stream<Item = sse::Event> + Send + 'static) -> Response {
-    // The comment makes the answer's head leave at once.
+    // An empty SSE comment comes first, so that the response's headers are sent at once.
     let events = stream::iter([sse::Event::default().comment("")])
         .chain(events)
-        .take_until(app.ending.clone().cancelled_owned());
+        .take_until(app.shutdown.clone().cancelled_owned());
     Sse::new(events.map(Ok::<_, Infallible>))
         .keep_alive(KeepAlive::new().interval(HEARTBEAT))
         .into_response()
@@ -77,23 +75,20 @@ fn event_stream(app: &App, events: impl Stream<Item = sse::Event> + Send + 'stat
     ),
     responses((status = OK, content_type = "text/event-stream", body = Event))
 )]
-async fn events(app: State, Chat(chat): Chat, headers: HeaderMap) -> Answer<Response> {
-    let last = headers.get("last-event-id").filter(|last| !last.is_empty());
-    let follower = chat
-        .follow(
-            last.map(|last| String::from_utf8_lossy(last.as_bytes()).parse())
-                .transpose()?,
-        )
-        .await?;
+async fn events(app: State, Chat(chat): Chat, headers: HeaderMap) -> ApiResult<Response> {
+    let after = match headers.get("last-event-id") {
+        Some(id) if !id.is_empty() => Some(String::from_utf8_lossy(id.as_bytes()).parse()?),
+        _ => None,
+    };
+    let follower = chat.follow(after).await?;
     // A refusal ends the stream. The client learns it when it connects again.
     let events = stream::unfold(follower, |mut follower| async {
         let (cursor, event) = follower.next().await.ok()?;
-        Some((
-            cursor
-                .into_iter()
-                .fold(data(&event), |event, cursor| event.id(cursor.to_string())),
-            follower,
-        ))
+        let mut message = json_event(&event);
+        if let Some(cursor) = cursor {
+            message = message.id(cursor.to_string());
+        }
+        Some((message, follower))
     });
     Ok(event_stream(&app, events))
 }
@@ -102,17 +97,15 @@ async fn events(app: State, Chat(chat): Chat, headers: HeaderMap) -> Answer<Resp
 #[utoipa::path(get, path = "/events", responses((status = OK, content_type = "text/event-stream", body = ListEvent)))]
 async fn list_events(app: State) -> Response {
     let events = stream::unfold(app.host.list_events(), |mut changes| async {
-        Some((
-            data(&changes.recv().await.unwrap_or(ListEvent::Reset)),
-            changes,
-        ))
+        let change = changes.recv().await.unwrap_or(ListEvent::Reset);
+        Some((json_event(&change), changes))
     });
     event_stream(&app, events)
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Exporting {
+struct ExportQuery {
     format: Option<Format>,
 }
 
@@ -120,13 +113,13 @@ struct Exporting {
 #[utoipa::path(
     get,
     path = "/sessions/{id}/export",
-    params(("id" = ChatId, Path), Exporting),
+    params(("id" = ChatId, Path), ExportQuery),
     responses((status = OK, content((String = "text/markdown"), (String = "text/html"), (String = "application/jsonl"), (String = "text/plain"))))
 )]
 async fn export(
     Chat(chat): Chat,
-    Query(Exporting { format }): Query<Exporting>,
-) -> Answer<Response> {
+    Query(ExportQuery { format }): Query<ExportQuery>,
+) -> ApiResult<Response> {
     chat.view().await?;
     let format = format.unwrap_or_default();
     let (media_type, extension) = match format {
@@ -146,18 +139,17 @@ async fn export(
     let writing = tokio::spawn(async move { chat.export(format, SyncIoBridge::new(writer)).await });
     // A failure breaks the download, so that half a chat is not taken for all of it.
     let failure = stream::once(writing).filter_map(|written| async move {
-        (!matches!(written, Ok(Ok(Ok(())))))
-            .then(|| Err(std::io::Error::other("the export failed")))
+        match written {
+            Ok(Ok(Ok(()))) => None,
+            _ => Some(Err(std::io::Error::other("the export failed"))),
+        }
     });
-    Ok((
-        headers,
-        Body::from_stream(ReaderStream::new(reader).chain(failure)),
-    )
-        .into_response())
+    let body = Body::from_stream(ReaderStream::new(reader).chain(failure));
+    Ok((headers, body).into_response())
 }
 
 #[derive(Deserialize)]
-struct Stored {
+struct FileParams {
     hash: Hash,
 }
 
@@ -168,7 +160,10 @@ struct Stored {
     params(("id" = ChatId, Path), ("hash" = Hash, Path)),
     responses((status = OK, content_type = "application/octet-stream"))
 )]
-async fn file(Chat(chat): Chat, Path(Stored { hash }): Path<Stored>) -> Answer<Response> {
+async fn file(
+    Chat(chat): Chat,
+    Path(FileParams { hash }): Path<FileParams>,
+) -> ApiResult<Response> {
     let file = tokio::fs::File::open(chat.file(&hash)).await;
     let file = file.map_err(|error| {
         Refusal::new(
@@ -180,9 +175,6 @@ async fn file(Chat(chat): Chat, Path(Stored { hash }): Path<Stored>) -> Answer<R
         (header::CONTENT_TYPE, "application/octet-stream"),
         (header::CONTENT_DISPOSITION, "attachment"),
     ];
-    Ok((
-        headers,
-        Body::from_stream(ReaderStream::with_capacity(file, 64 << 10)),
-    )
-        .into_response())
+    let body = Body::from_stream(ReaderStream::with_capacity(file, 64 << 10));
+    Ok((headers, body).into_response())
 }

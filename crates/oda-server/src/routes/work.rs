@@ -15,9 +15,9 @@ use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::chats::obey;
+use super::chats::run_command;
 use crate::App;
-use crate::error::Answer;
+use crate::error::ApiResult;
 use crate::extract::{Body, Chat, Path};
 
 pub(super) fn routes() -> OpenApiRouter<Arc<App>> {
@@ -89,18 +89,17 @@ impl NewAttachment {
 
 /// Sends a message. It runs now, waits in the queue, or steers the running turn.
 #[utoipa::path(post, path = "/sessions/{id}/messages", params(("id" = ChatId, Path)), request_body = NewMessage, responses((status = OK, body = Sent)))]
-async fn send(Chat(chat): Chat, Body(new): Body<NewMessage>) -> Answer<Json<Sent>> {
+async fn send(Chat(chat): Chat, Body(new): Body<NewMessage>) -> ApiResult<Json<Sent>> {
+    let mut uploads = Vec::new();
+    for attachment in new.attachments.unwrap_or_default() {
+        uploads.push(attachment.decode()?);
+    }
     let draft = Draft {
         text: new.text.unwrap_or_default(),
         id: new.id,
         mode: new.mode.unwrap_or_default(),
         time_zone: new.client_time_zone,
-        uploads: new
-            .attachments
-            .into_iter()
-            .flatten()
-            .map(NewAttachment::decode)
-            .collect::<Result<_, _>>()?,
+        uploads,
         repeatable: false,
     };
     Ok(Json(match chat.send(draft).await? {
@@ -118,7 +117,7 @@ async fn send(Chat(chat): Chat, Body(new): Body<NewMessage>) -> Answer<Json<Sent
 }
 
 #[derive(Deserialize)]
-struct Item {
+struct ItemParams {
     item: MessageId,
 }
 
@@ -132,35 +131,35 @@ struct QueueEdit {
 #[utoipa::path(patch, path = "/sessions/{id}/queue/{item}", params(("id" = ChatId, Path), ("item" = MessageId, Path)), request_body = QueueEdit, responses((status = OK, body = View)))]
 async fn edit(
     Chat(chat): Chat,
-    Path(Item { item }): Path<Item>,
+    Path(ItemParams { item }): Path<ItemParams>,
     Body(edit): Body<QueueEdit>,
-) -> Answer<Json<View>> {
-    obey(
-        &chat,
-        Command::Edit {
-            id: item,
-            text: edit.text,
-        },
-    )
-    .await
+) -> ApiResult<Json<View>> {
+    let text = edit.text;
+    run_command(&chat, Command::Edit { id: item, text }).await
 }
 
 /// Removes a waiting message.
 #[utoipa::path(delete, path = "/sessions/{id}/queue/{item}", params(("id" = ChatId, Path), ("item" = MessageId, Path)), responses((status = OK, body = View)))]
-async fn remove(Chat(chat): Chat, Path(Item { item }): Path<Item>) -> Answer<Json<View>> {
-    obey(&chat, Command::Remove { id: item }).await
+async fn remove(
+    Chat(chat): Chat,
+    Path(ItemParams { item }): Path<ItemParams>,
+) -> ApiResult<Json<View>> {
+    run_command(&chat, Command::Remove { id: item }).await
 }
 
 /// Makes a waiting message join the running turn at its next step.
 #[utoipa::path(post, path = "/sessions/{id}/queue/{item}/steer", params(("id" = ChatId, Path), ("item" = MessageId, Path)), responses((status = OK, body = View)))]
-async fn steer(Chat(chat): Chat, Path(Item { item }): Path<Item>) -> Answer<Json<View>> {
-    obey(&chat, Command::Steer { id: item }).await
+async fn steer(
+    Chat(chat): Chat,
+    Path(ItemParams { item }): Path<ItemParams>,
+) -> ApiResult<Json<View>> {
+    run_command(&chat, Command::Steer { id: item }).await
 }
 
 /// Starts a held queue.
 #[utoipa::path(post, path = "/sessions/{id}/queue/run", params(("id" = ChatId, Path)), responses((status = OK, body = View)))]
-async fn run_queue(Chat(chat): Chat) -> Answer<Json<View>> {
-    obey(&chat, Command::RunQueue).await
+async fn run_queue(Chat(chat): Chat) -> ApiResult<Json<View>> {
+    run_command(&chat, Command::RunQueue).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -172,12 +171,12 @@ struct Stop {
 
 /// Stops the running turn and holds the queue. It succeeds also when there is nothing to stop.
 #[utoipa::path(post, path = "/sessions/{id}/stop", params(("id" = ChatId, Path)), request_body = Stop, responses((status = OK, body = View)))]
-async fn stop(Chat(chat): Chat, Body(Stop { turn }): Body<Stop>) -> Answer<Json<View>> {
-    obey(&chat, Command::Stop { turn }).await
+async fn stop(Chat(chat): Chat, Body(Stop { turn }): Body<Stop>) -> ApiResult<Json<View>> {
+    run_command(&chat, Command::Stop { turn }).await
 }
 
 #[derive(Deserialize)]
-struct Call {
+struct CallParams {
     call: CallId,
 }
 
@@ -185,20 +184,23 @@ struct Call {
 #[utoipa::path(post, path = "/sessions/{id}/calls/{call}/answer", params(("id" = ChatId, Path), ("call" = CallId, Path)), request_body = oda_core::Answer, responses((status = OK, body = View)))]
 async fn answer(
     Chat(chat): Chat,
-    Path(Call { call }): Path<Call>,
+    Path(CallParams { call }): Path<CallParams>,
     Body(answer): Body<oda_core::Answer>,
-) -> Answer<Json<View>> {
-    obey(&chat, Command::Answer { call, answer }).await
+) -> ApiResult<Json<View>> {
+    run_command(&chat, Command::Answer { call, answer }).await
 }
 
 /// Ends one running call, and lets the turn go on.
 #[utoipa::path(post, path = "/sessions/{id}/calls/{call}/end", params(("id" = ChatId, Path), ("call" = CallId, Path)), responses((status = OK, body = View)))]
-async fn end_call(Chat(chat): Chat, Path(Call { call }): Path<Call>) -> Answer<Json<View>> {
-    obey(&chat, Command::EndCall { call }).await
+async fn end_call(
+    Chat(chat): Chat,
+    Path(CallParams { call }): Path<CallParams>,
+) -> ApiResult<Json<View>> {
+    run_command(&chat, Command::EndCall { call }).await
 }
 
 #[derive(Deserialize)]
-struct Job {
+struct JobParams {
     job: u32,
 }
 
@@ -209,7 +211,10 @@ struct JobOutput {
 
 /// What a background job has printed.
 #[utoipa::path(get, path = "/sessions/{id}/jobs/{job}", params(("id" = ChatId, Path), ("job" = u32, Path)), responses((status = OK, body = JobOutput)))]
-async fn job_output(Chat(chat): Chat, Path(Job { job }): Path<Job>) -> Answer<Json<JobOutput>> {
+async fn job_output(
+    Chat(chat): Chat,
+    Path(JobParams { job }): Path<JobParams>,
+) -> ApiResult<Json<JobOutput>> {
     Ok(Json(JobOutput {
         output: chat.job_output(job)?,
     }))
@@ -217,7 +222,10 @@ async fn job_output(Chat(chat): Chat, Path(Job { job }): Path<Job>) -> Answer<Js
 
 /// Ends a background job.
 #[utoipa::path(post, path = "/sessions/{id}/jobs/{job}/end", params(("id" = ChatId, Path), ("job" = u32, Path)), responses((status = NO_CONTENT)))]
-async fn end_job(Chat(chat): Chat, Path(Job { job }): Path<Job>) -> Answer<StatusCode> {
+async fn end_job(
+    Chat(chat): Chat,
+    Path(JobParams { job }): Path<JobParams>,
+) -> ApiResult<StatusCode> {
     chat.end_job(job)?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -250,7 +258,7 @@ enum GoalAction {
 
 /// Changes the goal, unless it has changed since `revision`.
 #[utoipa::path(patch, path = "/sessions/{id}/goal", params(("id" = ChatId, Path)), request_body = GoalChange, responses((status = OK, body = View)))]
-async fn change_goal(Chat(chat): Chat, Body(change): Body<GoalChange>) -> Answer<Json<View>> {
+async fn change_goal(Chat(chat): Chat, Body(change): Body<GoalChange>) -> ApiResult<Json<View>> {
     let GoalChange {
         action,
         revision,
@@ -261,11 +269,14 @@ async fn change_goal(Chat(chat): Chat, Body(change): Body<GoalChange>) -> Answer
         cost,
         time_ms,
     } = change;
-    if revision.is_none() && action != GoalAction::Create {
-        return Err(
-            Refusal::invalid("give the `revision` of the goal that you mean to change").into(),
-        );
-    }
+    let revision = match action {
+        GoalAction::Create => None,
+        _ if revision.is_some() => revision,
+        _ => {
+            let message = "give the `revision` of the goal that you mean to change";
+            return Err(Refusal::invalid(message).into());
+        }
+    };
     let edit = GoalEdit {
         objective,
         rounds,
@@ -291,13 +302,10 @@ async fn change_goal(Chat(chat): Chat, Body(change): Body<GoalChange>) -> Answer
         GoalAction::Resume => GoalCommand::Resume,
         GoalAction::Clear => GoalCommand::Clear,
     };
-    obey(
-        &chat,
-        Command::Goal {
-            command,
-            revision: revision.filter(|_| action != GoalAction::Create),
-            message: None,
-        },
-    )
-    .await
+    let command = Command::Goal {
+        command,
+        revision,
+        message: None,
+    };
+    run_command(&chat, command).await
 }
