@@ -3,12 +3,14 @@
 use gtk::prelude::*;
 use gtk::{ApplicationWindow, MessageDialog, MessageType, ResponseType};
 
-/// Returns once it has been dismissed.
+/// Returns once the user has closed the dialog.
 pub fn cannot_start(cause: &str) {
     let dialog = dialog(None, MessageType::Error, "Oda cannot start", cause);
-    // A mistake in the config is pointed at by its column.
+    // The message may point at a column of the configuration, which lines up only in a monospace font.
     let area = dialog.message_area().downcast::<gtk::Container>();
-    if let Some(detail) = area.ok().and_then(|area| area.children().pop()) {
+    if let Ok(area) = area
+        && let Some(detail) = area.children().last()
+    {
         detail.style_context().add_class("monospace");
     }
     dialog.add_button("_Close", ResponseType::Close);

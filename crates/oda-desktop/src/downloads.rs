@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use gtk::glib::{self, UserDirectory};
 
 /// A path in the user's folder for downloads, which is made if need be.
-pub fn place(suggested: &Path) -> io::Result<PathBuf> {
+pub fn target_path(suggested: &Path) -> io::Result<PathBuf> {
     let folder = glib::user_special_dir(UserDirectory::Downloads)
         .unwrap_or_else(|| glib::home_dir().join("Downloads"));
     std::fs::create_dir_all(&folder)?;
@@ -16,11 +16,13 @@ pub fn place(suggested: &Path) -> io::Result<PathBuf> {
 /// The name may be a model's choice, so it cannot be that of a hidden file: the folder may be the home folder.
 fn free_path(folder: &Path, suggested: &Path) -> PathBuf {
     let name = suggested.file_name().unwrap_or_default().to_string_lossy();
-    let name = Some(name.trim_start_matches('.'))
-        .filter(|name| !name.is_empty())
-        .unwrap_or("download");
+    let name = match name.trim_start_matches('.') {
+        "" => "download",
+        visible => visible,
+    };
     let (stem, extension) = name.split_at(name.find('.').unwrap_or(name.len()));
-    let (mut path, mut copy) = (folder.join(name), 1);
+    let mut path = folder.join(name);
+    let mut copy = 1;
     while path.symlink_metadata().is_ok() {
         copy += 1;
         path = folder.join(format!("{stem} ({copy}){extension}"));

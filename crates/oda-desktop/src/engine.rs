@@ -44,7 +44,7 @@ impl Engine {
         })
     }
 
-    /// Holds the token.
+    /// The page's address, which holds the token.
     pub fn url(&self) -> String {
         self.server.url()
     }
@@ -77,10 +77,8 @@ impl Engine {
             ..
         } = self;
         let entered = runtime.enter();
-        let (mut interrupt, mut terminate) = (
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::terminate())?,
-        );
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut terminate = signal(SignalKind::terminate())?;
         server.invite();
         let serving = tokio::spawn(server.serve(async move {
             tokio::select! {
@@ -89,7 +87,7 @@ impl Engine {
                 _ = terminate.recv() => {}
             }
         }));
-        // In a task of its own, so that the window goes even if the server panics.
+        // `ended` is called from a second task, so that the window closes even if the server panics.
         tokio::spawn(async {
             let _ = serving.await;
             ended();
@@ -127,9 +125,8 @@ fn named_folder(folder: &Path) -> Result<PathBuf, Failure> {
 
 async fn default_folder(host: &Host) -> Result<PathBuf, Failure> {
     let home = gtk::glib::home_dir();
-    if let Some(current) = std::env::current_dir()
-        .ok()
-        .filter(|current| is_workspace(current, &home))
+    if let Ok(current) = std::env::current_dir()
+        && is_workspace(&current, &home)
     {
         return Ok(current);
     }
@@ -165,7 +162,8 @@ mod tests {
     fn the_home_folder_and_those_above_it_are_no_default_workspace() {
         let root = tempfile::tempdir().unwrap();
         let root = root.path().canonicalize().unwrap();
-        let (home, link) = (root.join("home"), root.join("link"));
+        let home = root.join("home");
+        let link = root.join("link");
         std::fs::create_dir_all(home.join("project")).unwrap();
         std::os::unix::fs::symlink(&home, &link).unwrap();
         assert!(is_workspace(&home.join("project"), &link));

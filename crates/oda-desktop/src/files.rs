@@ -19,11 +19,11 @@ pub fn drag(window: &ApplicationWindow, view: &WebView, event: DragDropEvent) ->
         |paths: &[PathBuf]| !paths.is_empty() && paths.iter().all(|path| path.is_absolute());
     match event {
         DragDropEvent::Enter { paths, .. } if are_files(&paths) => {
-            announce(view, "dragover", &Value::Null)
+            dispatch_to_page(view, "dragover", &Value::Null)
         }
-        DragDropEvent::Leave => announce(view, "dragleave", &Value::Null),
+        DragDropEvent::Leave => dispatch_to_page(view, "dragleave", &Value::Null),
         DragDropEvent::Drop { paths, .. } if are_files(&paths) => {
-            announce(view, "dragleave", &Value::Null);
+            dispatch_to_page(view, "dragleave", &Value::Null);
             attach(window, view, paths);
             return true;
         }
@@ -52,19 +52,22 @@ pub fn paste(window: &ApplicationWindow, view: &WebView) -> bool {
     if clipboard.wait_is_text_available() {
         return false;
     }
-    let picture = clipboard
-        .wait_for_image()
-        .and_then(|picture| picture.save_to_bufferv("png", &[]).ok());
-    picture
-        .map(|bytes| announce(view, "drop", &describe("image.png", &bytes)))
-        .is_some()
+    let Some(picture) = clipboard.wait_for_image() else {
+        return false;
+    };
+    let Ok(bytes) = picture.save_to_bufferv("png", &[]) else {
+        return false;
+    };
+    dispatch_to_page(view, "drop", &file_json("image.png", &bytes));
+    true
 }
 
 fn attach(window: &ApplicationWindow, view: &WebView, paths: Vec<PathBuf>) {
-    let (window, view) = (window.clone(), view.clone());
+    let window = window.clone();
+    let view = view.clone();
     glib::spawn_future_local(async move {
-        let mut faults = Vec::new();
-        // With one too many, the page says what the limit is.
+        let mut problems = Vec::new();
+        // One file over the limit is passed on, so that the page tells the user what the limit is.
         for path in paths.into_iter().take(MAX_ATTACHMENTS + 1) {
             let name = path
                 .file_name()
@@ -72,19 +75,19 @@ fn attach(window: &ApplicationWindow, view: &WebView, paths: Vec<PathBuf>) {
                 .to_string_lossy()
                 .into_owned();
             let reading = move || match read(&path) {
-                Ok(bytes) => Ok(describe(&name, &bytes)),
+                Ok(bytes) => Ok(file_json(&name, &bytes)),
                 Err(error) => Err(format!("{}: {error}", oda_host::strip_controls(&name))),
             };
             match gio::spawn_blocking(reading).await {
-                Ok(Ok(file)) => announce(&view, "drop", &file),
-                Ok(Err(fault)) => faults.push(fault),
+                Ok(Ok(file)) => dispatch_to_page(&view, "drop", &file),
+                Ok(Err(problem)) => problems.push(problem),
                 Err(panic) => std::panic::resume_unwind(panic),
             }
         }
-        if !faults.is_empty() {
+        if !problems.is_empty() {
             let detail = format!(
                 "{}\n\nYou can name a path in your message instead.",
-                faults.join("\n")
+                problems.join("\n")
             );
             dialogs::report(&window, "Not everything was attached", &detail);
         }
@@ -96,11 +99,9 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
         return Err(io::Error::other("it is not a file"));
     }
     let mut bytes = Vec::new();
-    if File::open(path)?
-        .take(MAX_ATTACHMENT_BYTES as u64 + 1)
-        .read_to_end(&mut bytes)?
-        > MAX_ATTACHMENT_BYTES
-    {
+    let mut file = File::open(path)?.take(MAX_ATTACHMENT_BYTES as u64 + 1);
+    file.read_to_end(&mut bytes)?;
+    if bytes.len() > MAX_ATTACHMENT_BYTES {
         return Err(io::Error::other(format!(
             "it is over {} MiB",
             MAX_ATTACHMENT_BYTES >> 20
@@ -109,14 +110,15 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn describe(name: &str, bytes: &[u8]) -> Value {
+fn file_json(name: &str, bytes: &[u8]) -> Value {
     let (media_type, _) = gio::content_type_guess(Some(name), bytes);
-    json!({ "name": name, "type": media_type.as_str(), "base64": glib::base64_encode(bytes).as_str() })
+    let base64 = glib::base64_encode(bytes);
+    json!({ "name": name, "type": media_type.as_str(), "base64": base64.as_str() })
 }
 
-fn announce(view: &WebView, event: &str, file: &Value) {
+fn dispatch_to_page(view: &WebView, event: &str, file: &Value) {
     let script = format!("({})({}, {file})", include_str!("files.js"), json!(event));
-    view.run_javascript(&script, gio::Cancellable::NONE, drop);
+    view.run_javascript(&script, gio::Cancellable::NONE, |_result| {});
 }
 
 #[cfg(test)]

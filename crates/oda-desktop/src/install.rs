@@ -24,14 +24,14 @@ pub fn install(share: &Path, program: &Path) -> Result<PathBuf, Failure> {
 }
 
 pub fn uninstall(share: &Path) -> Result<(), Failure> {
-    files(share)
-        .iter()
-        .try_for_each(|path| match fs::remove_file(path) {
-            Err(error) if error.kind() != ErrorKind::NotFound => {
-                Err(format!("cannot remove {}: {error}", path.display()).into())
-            }
-            _ => Ok(()),
-        })
+    for path in files(share) {
+        if let Err(error) = fs::remove_file(&path)
+            && error.kind() != ErrorKind::NotFound
+        {
+            return Err(format!("cannot remove {}: {error}", path.display()).into());
+        }
+    }
+    Ok(())
 }
 
 fn files(share: &Path) -> [PathBuf; 2] {
@@ -51,11 +51,13 @@ fn quoted(program: &Path) -> Result<String, Failure> {
     let path = path.ok_or_else(|| {
         format!("a desktop entry cannot name {program:?}; move it to a plainer path")
     })?;
-    let argument = ['\\', '"', '`', '$']
-        .iter()
-        .fold(path.to_owned(), |path, c| {
-            path.replace(*c, &format!("\\{c}"))
-        });
+    let mut argument = String::new();
+    for character in path.chars() {
+        if matches!(character, '\\' | '"' | '`' | '$') {
+            argument.push('\\');
+        }
+        argument.push(character);
+    }
     Ok(format!("\"{}\"", argument.replace('\\', "\\\\")))
 }
 
@@ -67,10 +69,8 @@ mod tests {
 
     #[test]
     fn a_desktop_reads_the_programs_path_back_as_it_was() {
-        let (share, program) = (
-            tempfile::tempdir().unwrap(),
-            r#"/my apps/"é" $a `b` \c/oda-desktop"#,
-        );
+        let share = tempfile::tempdir().unwrap();
+        let program = r#"/my apps/"é" $a `b` \c/oda-desktop"#;
         let entry = KeyFile::new();
         entry
             .load_from_file(

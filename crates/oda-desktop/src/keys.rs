@@ -37,8 +37,10 @@ enum Action {
 pub fn bind(window: &ApplicationWindow, view: &WebView) {
     let group = AccelGroup::new();
     for (names, action) in KEYS {
-        for (key, modifiers) in names.iter().map(|name| gtk::accelerator_parse(name)) {
-            let (window, view) = (window.clone(), view.clone());
+        for name in names {
+            let (key, modifiers) = gtk::accelerator_parse(name);
+            let window = window.clone();
+            let view = view.clone();
             group.connect_accel_group(key, modifiers, AccelFlags::empty(), move |_, _, _, _| {
                 act(&window, &view, action)
             });

@@ -16,34 +16,39 @@ pub enum Destination {
 }
 
 pub fn destination(own: &Origin, address: &str) -> Destination {
-    let Some(mut url) = (address.len() <= MAX_LINK_BYTES)
-        .then(|| Url::parse(address).ok())
-        .flatten()
-    else {
+    if address.len() > MAX_LINK_BYTES {
+        return Destination::Refused;
+    }
+    let Ok(url) = Url::parse(address) else {
         return Destination::Refused;
     };
+    if url.origin() == *own {
+        return Destination::Own;
+    }
     match url.scheme() {
-        _ if url.origin() == *own => Destination::Own,
         "http" | "https" => Destination::Outside(url),
-        "mailto" => {
-            let is_plain = |field: &&str| {
-                field
-                    .split_once('=')
-                    .is_some_and(|(name, _)| MAIL_FIELDS.contains(&name.to_lowercase().as_str()))
-            };
-            let fields: Vec<&str> = url
-                .query()
-                .unwrap_or_default()
-                .split('&')
-                .filter(is_plain)
-                .collect();
-            let query = fields.join("&");
-            url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
-            url.set_fragment(None);
-            Destination::Outside(url)
-        }
+        "mailto" => Destination::Outside(keep_safe_mail_fields(url)),
         _ => Destination::Refused,
     }
+}
+
+fn keep_safe_mail_fields(mut url: Url) -> Url {
+    let mut kept = Vec::new();
+    for field in url.query().unwrap_or_default().split('&') {
+        if let Some((name, _)) = field.split_once('=')
+            && MAIL_FIELDS.contains(&name.to_lowercase().as_str())
+        {
+            kept.push(field);
+        }
+    }
+    let query = kept.join("&");
+    if query.is_empty() {
+        url.set_query(None);
+    } else {
+        url.set_query(Some(&query));
+    }
+    url.set_fragment(None);
+    url
 }
 
 #[cfg(test)]

@@ -28,7 +28,7 @@ use gtk::glib;
 const NAME: &str = "oda-desktop";
 const ICON: &[u8] = include_bytes!("../../../web/public/icon.svg");
 
-/// Its text is for the user.
+/// An error whose text is written for the user.
 type Failure = Box<dyn Error>;
 
 /// Oda in a window of its own.
@@ -52,7 +52,7 @@ fn main() -> ExitCode {
     };
     let text = oda_host::strip_controls(&failure.to_string());
     let _ = writeln!(io::stderr(), "{NAME}: {text}");
-    // From a launcher there is no terminal to read that in.
+    // Started from a launcher, Oda has no terminal, so a dialog shows the error too.
     if gtk::is_initialized() {
         dialogs::cannot_start(&text);
     }
@@ -62,11 +62,12 @@ fn main() -> ExitCode {
 fn run(arguments: Arguments) -> Result<(), Failure> {
     if arguments.install {
         let entry = install::install(&glib::user_data_dir(), &std::env::current_exe()?)?;
-        return Ok(writeln!(
+        writeln!(
             io::stdout(),
             "Oda is in your list of apps: {}",
             entry.display()
-        )?);
+        )?;
+        return Ok(());
     }
     if arguments.uninstall {
         return install::uninstall(&glib::user_data_dir());

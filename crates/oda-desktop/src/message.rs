@@ -16,11 +16,13 @@ pub enum Message {
 impl Message {
     /// `sender` is the address of the page that posted `text`.
     pub fn read(own: &Origin, sender: &str, text: &str) -> Option<Self> {
-        let is_welcome =
-            destination(own, sender) == Destination::Own && text.len() <= MAX_MESSAGE_BYTES;
-        is_welcome
-            .then(|| serde_json::from_str(text).ok())
-            .flatten()
+        if destination(own, sender) != Destination::Own {
+            return None;
+        }
+        if text.len() > MAX_MESSAGE_BYTES {
+            return None;
+        }
+        serde_json::from_str(text).ok()
     }
 }
 

@@ -11,12 +11,13 @@ use gtk::prelude::*;
 use crate::NAME;
 
 const SERVICE: &str = "org.freedesktop.Notifications";
+const OBJECT_PATH: &str = "/org/freedesktop/Notifications";
 const MAX_TITLE_CHARS: usize = 200;
 const MAX_BODY_CHARS: usize = 500;
 /// A click on an older notification than these does nothing.
 const MAX_REMEMBERED: usize = 100;
-/// As a time limit, it leaves the choice to the other side.
-const USUAL: i32 = -1;
+/// Leaves the time limit to D-Bus for a call, and to the desktop for a notification.
+const DEFAULT_TIMEOUT: i32 = -1;
 
 #[derive(Clone)]
 pub struct Notifier {
@@ -31,23 +32,21 @@ impl Notifier {
     pub fn new(window: &gtk::ApplicationWindow) -> Self {
         let flags = DBusProxyFlags::DO_NOT_LOAD_PROPERTIES
             | DBusProxyFlags::DO_NOT_AUTO_START_AT_CONSTRUCTION;
-        let (path, endless) = (
-            "/org/freedesktop/Notifications",
-            gtk::gio::Cancellable::NONE,
-        );
+
         let service = DBusProxy::for_bus_sync(
             BusType::Session,
             flags,
             None,
             SERVICE,
-            path,
+            OBJECT_PATH,
             SERVICE,
-            endless,
+            gtk::gio::Cancellable::NONE,
         )
         .ok();
         let shown = Rc::<RefCell<VecDeque<u32>>>::default();
         if let Some(service) = &service {
-            let (shown, window) = (shown.clone(), window.clone());
+            let shown = shown.clone();
+            let window = window.clone();
             service.connect_local("g-signal", false, move |values| {
                 let [_, _, name, arguments] = values else {
                     return None;
@@ -76,42 +75,52 @@ impl Notifier {
 
     async fn send(&self, title: &str, body: &str) -> Option<u32> {
         let service = self.service.as_ref()?;
-        let abilities = service
-            .call_future("GetCapabilities", None, DBusCallFlags::NONE, USUAL)
+        let capabilities = service
+            .call_future(
+                "GetCapabilities",
+                None,
+                DBusCallFlags::NONE,
+                DEFAULT_TIMEOUT,
+            )
             .await
             .ok()?;
-        let (abilities,) = abilities.get::<(Vec<String>,)>()?;
-        let (title, body) = wording(
-            title,
-            body,
-            abilities.iter().any(|ability| ability == "body-markup"),
-        );
+        let (capabilities,) = capabilities.get::<(Vec<String>,)>()?;
+        let markup = capabilities.iter().any(|name| name == "body-markup");
+        let (title, body) = sanitize(title, body, markup);
         let hints = HashMap::from([("desktop-entry", NAME.to_variant())]);
+        let replaces_id = 0_u32;
+        let icon = NAME;
+        let actions = vec!["default", "Show"];
         let arguments = (
             "Oda",
-            0_u32,
-            NAME,
+            replaces_id,
+            icon,
             title,
             body,
-            vec!["default", "Show"],
+            actions,
             hints,
-            USUAL,
+            DEFAULT_TIMEOUT,
         )
             .to_variant();
         let answer = service
-            .call_future("Notify", Some(&arguments), DBusCallFlags::NONE, USUAL)
+            .call_future(
+                "Notify",
+                Some(&arguments),
+                DBusCallFlags::NONE,
+                DEFAULT_TIMEOUT,
+            )
             .await
             .ok()?;
         answer.get::<(u32,)>().map(|(id,)| id)
     }
 }
 
-/// Both hold a model's words. A title is always plain text; a body is markup if the service says so.
-fn wording(title: &str, body: &str, markup: bool) -> (String, String) {
-    let plain = |text: &str, most: usize| {
+/// Makes a model's text safe to show. A title is always plain text; a body is markup if the service says so.
+fn sanitize(title: &str, body: &str, markup: bool) -> (String, String) {
+    let plain = |text: &str, max_chars: usize| {
         oda_host::strip_controls(text)
             .chars()
-            .take(most)
+            .take(max_chars)
             .collect::<String>()
     };
     let body = plain(body, MAX_BODY_CHARS);
@@ -131,19 +140,19 @@ mod tests {
     fn a_body_is_escaped_just_where_it_would_be_read_as_markup() {
         let text = "<b>a</b> && b";
         assert_eq!(
-            wording(text, text, true),
+            sanitize(text, text, true),
             (text.into(), "&lt;b&gt;a&lt;/b&gt; &amp;&amp; b".into())
         );
-        assert_eq!(wording(text, text, false), (text.into(), text.into()));
+        assert_eq!(sanitize(text, text, false), (text.into(), text.into()));
     }
 
     #[test]
     fn controls_are_taken_out_and_long_text_is_cut_between_characters() {
         assert_eq!(
-            wording("a\0\n\u{202e}b", "\u{1b}[31mc\0\nd", true),
+            sanitize("a\0\n\u{202e}b", "\u{1b}[31mc\0\nd", true),
             ("a b".into(), "c\nd".into())
         );
         let cut = ("é".repeat(MAX_TITLE_CHARS), "&amp;".repeat(MAX_BODY_CHARS));
-        assert_eq!(wording(&"é".repeat(999), &"&".repeat(999), true), cut);
+        assert_eq!(sanitize(&"é".repeat(999), &"&".repeat(999), true), cut);
     }
 }

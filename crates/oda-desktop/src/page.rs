@@ -25,15 +25,15 @@ use crate::{Failure, dialogs, downloads, files, keys};
 /// `url` holds the token, which reaches WebKit's processes over their own sockets.
 pub fn open(window: &Window, storage: &Path, url: &str) -> Result<WebView, Failure> {
     let own = Url::parse(url)?.origin();
-    let (frame, container) = (
-        window.gtk_window(),
-        window
-            .default_vbox()
-            .ok_or("the window has no room for a page")?,
-    );
+    let frame = window.gtk_window();
+    let container = window
+        .default_vbox()
+        .ok_or("the window has no room for a page")?;
     let notifier = Notifier::new(frame);
-    let stays = {
-        let (own, frame) = (own.clone(), frame.clone());
+    // Opens an outside address in the browser, and returns whether the web view may load the address itself.
+    let navigate = {
+        let own = own.clone();
+        let frame = frame.clone();
         move |address: String| match destination(&own, &address) {
             Destination::Own => true,
             Destination::Outside(url) => {
@@ -43,16 +43,17 @@ pub fn open(window: &Window, storage: &Path, url: &str) -> Result<WebView, Failu
             Destination::Refused => false,
         }
     };
-    let built = Rc::new(OnceCell::new());
+    // The drag handler needs the view, which exists only once the handlers are set.
+    let view_slot = Rc::new(OnceCell::new());
     let mut context = WebContext::new(Some(storage.to_owned()));
     let page = with_downloads(
         WebViewBuilder::new_with_web_context(&mut context),
         frame,
         &notifier,
     )
-    .with_navigation_handler(stays.clone())
+    .with_navigation_handler(navigate.clone())
     .with_new_window_req_handler(move |address, _| {
-        stays(address);
+        navigate(address);
         NewWindowResponse::Deny
     })
     .with_document_title_changed_handler({
@@ -63,9 +64,10 @@ pub fn open(window: &Window, storage: &Path, url: &str) -> Result<WebView, Failu
         }
     })
     .with_drag_drop_handler({
-        let (frame, built) = (frame.clone(), built.clone());
+        let frame = frame.clone();
+        let view_slot = view_slot.clone();
         move |event| {
-            built
+            view_slot
                 .get()
                 .is_some_and(|view| files::drag(&frame, view, event))
         }
@@ -78,7 +80,7 @@ pub fn open(window: &Window, storage: &Path, url: &str) -> Result<WebView, Failu
     })
     .build_gtk(container)?;
 
-    let view = built.get_or_init(|| page.webview());
+    let view = view_slot.get_or_init(|| page.webview());
     // Requests hold the token, so they must not reach a proxy, whatever the system's settings say of loopback.
     let network = view
         .website_data_manager()
@@ -86,10 +88,11 @@ pub fn open(window: &Window, storage: &Path, url: &str) -> Result<WebView, Failu
     network.set_network_proxy_settings(NetworkProxyMode::NoProxy, None);
     keys::bind(frame, view);
     view.connect_context_menu(|_, menu, _, _| {
-        menu.items()
-            .iter()
-            .filter(|item| is_for_browsers(item.stock_action()))
-            .for_each(|item| menu.remove(item));
+        for item in menu.items() {
+            if is_for_browsers(item.stock_action()) {
+                menu.remove(&item);
+            }
+        }
         false
     });
     let frame = frame.clone();
@@ -122,10 +125,15 @@ fn with_downloads<'a>(
     frame: &ApplicationWindow,
     notifier: &Notifier,
 ) -> WebViewBuilder<'a> {
-    let (frame, notifier) = (frame.clone(), notifier.clone());
+    let frame = frame.clone();
+    let notifier = notifier.clone();
     builder
         .with_download_started_handler(|_, path| {
-            downloads::place(path).map(|place| *path = place).is_ok()
+            let Ok(target) = downloads::target_path(path) else {
+                return false;
+            };
+            *path = target;
+            true
         })
         .with_download_completed_handler(move |_, saved, _| match saved {
             Some(path) => notifier.show("Saved".to_owned(), path.display().to_string()),
@@ -136,7 +144,7 @@ fn with_downloads<'a>(
         })
 }
 
-/// These would do nothing here, or would fetch an outside address into the window's own storage.
+/// Menu items that would do nothing here, or would fetch an outside address into the window's own storage.
 fn is_for_browsers(action: ContextMenuAction) -> bool {
     use ContextMenuAction::{DownloadLinkToDisk, OpenImageInNewWindow, OpenLinkInNewWindow};
     matches!(

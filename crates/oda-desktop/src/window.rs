@@ -24,14 +24,14 @@ pub fn run(engine: Engine) -> Result<(), Failure> {
         .with_min_inner_size(LogicalSize::new(390, 420))
         .build(&events)?;
     let page = page::open(&window, &engine.storage()?, &engine.url())?;
-    let (host, quit, proxy) = (
-        engine.host.clone(),
-        CancellationToken::new(),
-        events.create_proxy(),
-    );
-    let runtime = engine.serve(quit.clone(), move || drop(proxy.send_event(HostEnded)))?;
+    let host = engine.host.clone();
+    let quit = CancellationToken::new();
+    let proxy = events.create_proxy();
+    let runtime = engine.serve(quit.clone(), move || {
+        let _ = proxy.send_event(HostEnded);
+    })?;
 
-    let asking = Rc::new(Cell::new(false));
+    let dialog_open = Rc::new(Cell::new(false));
     events.run_return(|event, _, flow| {
         *flow = ControlFlow::Wait;
         match event {
@@ -42,10 +42,12 @@ pub fn run(engine: Engine) -> Result<(), Failure> {
             } => {
                 if !host.is_working() {
                     quit.cancel();
-                } else if !quit.is_cancelled() && !asking.replace(true) {
-                    let (asking, quit) = (asking.clone(), quit.clone());
+                } else if !quit.is_cancelled() && !dialog_open.get() {
+                    dialog_open.set(true);
+                    let dialog_open = dialog_open.clone();
+                    let quit = quit.clone();
                     dialogs::ask_to_quit(window.gtk_window(), move |quits| {
-                        asking.set(false);
+                        dialog_open.set(false);
                         if quits {
                             quit.cancel();
                         }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use oda_testkit::{Answer, Computer, HANG, Running, until, until_some};
+use oda_testkit::{Answer, Computer, HANG, RunningOda, until, until_some};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_oda-desktop");
 
@@ -28,7 +28,7 @@ fn xdotool(arguments: &[&str]) -> String {
 }
 
 struct App {
-    process: Running,
+    process: RunningOda,
     window: String,
 }
 
@@ -47,7 +47,7 @@ impl App {
             command.envs(std::env::var_os(name).map(|value| (name, value)));
         }
         let mut app = Self {
-            process: Running(command.spawn().expect("the app starts")),
+            process: RunningOda(command.spawn().expect("the app starts")),
             window: String::new(),
         };
         app.window = app.focus_new_window();
