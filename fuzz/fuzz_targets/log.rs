@@ -24,6 +24,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let kinds = Kinds {
         ends_turn: oda_core::ends_turn,
         holds_state: oda_core::holds_state,
+        is_known: oda_core::is_known_kind,
     };
     let place = Place {
         disk: Arc::new(RealDisk),

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use crate::{
-    Answer, Budget, CallId, Channel, Completion, FileChange, GoalCommand, Job, MessageId, Mode,
-    ModelError, ModelInfo, Rates, Refusal, Request, RequestPrefix, Settings, ToolResult, TurnId,
-    Usage, UserMessage,
+    Answer, Budget, CallId, Channel, Completion, FileChange, GoalCommand, Grants, Job, MessageId,
+    Mode, ModelError, ModelInfo, Rates, Refusal, Request, RequestPrefix, SavedState, Settings,
+    ToolResult, TurnId, Usage, UserMessage,
 };
 
 /// Names one piece of work with the model, so that a late answer to an earlier one is ignored.
@@ -112,6 +112,19 @@ pub enum Input {
     Shutdown,
 }
 
+impl Input {
+    /// The work with the model that this answers, if it is such an answer.
+    pub(crate) fn ticket(&self) -> Option<Ticket> {
+        match self {
+            Self::Prepared { ticket, .. }
+            | Self::Delta { ticket, .. }
+            | Self::Completed { ticket, .. }
+            | Self::Learned { ticket, .. } => Some(*ticket),
+            _ => None,
+        }
+    }
+}
+
 /// What a turn works with.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Preparation {
@@ -135,7 +148,7 @@ pub enum Effect {
     },
     /// Drop the preparation or the request. No answer is needed.
     CancelModel,
-    /// Do what was planned. Always answered by [`Input::CallEnded`]. A helper may spend up to `allowance`.
+    /// Do what the preflight prepared. Always answered by [`Input::CallEnded`]. A helper may spend up to `allowance`.
     Run {
         call: CallId,
         allowance: Budget,
@@ -151,10 +164,17 @@ pub enum Effect {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PreflightRequest {
     pub call: CallId,
-    pub name: String,
-    pub arguments: String,
+    pub work: CallWork,
     /// The user has allowed what an earlier look asked for.
     pub approved: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum CallWork {
+    /// A call as the model made it.
+    Tool { name: String, arguments: String },
+    /// The goal's check, which runs like any command.
+    Check { command: String },
 }
 
 /// What the configuration and the surroundings decide.
@@ -166,10 +186,15 @@ pub struct Rules {
     pub blocked_rounds: u32,
     /// Someone can answer a question.
     pub attended: bool,
-    /// Set in a helper: what it may spend.
-    pub helper: Option<Budget>,
-    /// In a helper: the scopes that the user has allowed for its parent.
-    pub grants: Vec<String>,
+    pub helper: Option<HelperRules>,
+}
+
+/// What a helper has from the chat that started it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct HelperRules {
+    /// What it may spend.
+    pub allowance: Budget,
+    pub grants: Grants,
 }
 
 impl Default for Rules {
@@ -179,7 +204,19 @@ impl Default for Rules {
             blocked_rounds: 3,
             attended: false,
             helper: None,
-            grants: Vec::new(),
         }
+    }
+}
+
+impl Rules {
+    pub fn can_ask(&self) -> bool {
+        self.attended && self.helper.is_none()
+    }
+
+    /// What the user has allowed for a chat with this state. A helper has its parent's.
+    pub fn grants<'a>(&'a self, saved: &'a SavedState) -> &'a Grants {
+        self.helper
+            .as_ref()
+            .map_or(&saved.grants, |helper| &helper.grants)
     }
 }

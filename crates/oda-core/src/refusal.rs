@@ -68,6 +68,8 @@ codes! {
     RequestForbidden = "request/forbidden",
     RequestNotFound = "request/not-found",
     ShuttingDown = "oda/shutting-down",
+    Shortage = "oda/shortage",
+    Fault = "oda/fault",
 }
 
 /// Why something was refused or failed, or a notice in the same form.
@@ -137,6 +139,17 @@ impl Refusal {
         )
     }
 
+    pub(crate) fn call_not_asking() -> Self {
+        Self::new(
+            Code::CallNotWaiting,
+            "this call is not waiting for an answer any more",
+        )
+    }
+
+    pub(crate) fn call_not_running() -> Self {
+        Self::new(Code::CallNotWaiting, "this call is not running any more")
+    }
+
     pub(crate) fn archived() -> Self {
         Self::new(
             Code::SessionArchived,
@@ -164,6 +177,22 @@ impl Refusal {
             Code::ShuttingDown,
             "Oda is shutting down; start it again and repeat this",
         )
+    }
+
+    /// The system has run out of something that comes back, such as open files or processes.
+    pub fn shortage(cause: impl fmt::Display) -> Self {
+        let message = format!(
+            "the system is short of open files, processes or memory: {cause}. Nothing was lost; \
+             try again when less is running, or raise the limit (ulimit)"
+        );
+        Self::new(Code::Shortage, message)
+    }
+
+    /// Oda's own code has panicked.
+    pub fn fault() -> Self {
+        let message = "this failed because of a fault in Oda itself; try again, and please report \
+                       it with the diagnostic log that `oda doctor` names";
+        Self::new(Code::Fault, message)
     }
 
     pub fn not_found(chat: &ChatId) -> Self {

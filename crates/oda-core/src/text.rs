@@ -1,6 +1,9 @@
-//! Cutting text between characters.
+//! Cutting text between characters, and showing the characters that cannot be seen.
 
 use std::borrow::Cow;
+
+use icu_properties::props::{DefaultIgnorableCodePoint, GeneralCategory, GeneralCategoryGroup};
+use icu_properties::{CodePointMapData, CodePointSetData};
 
 /// At most `max_bytes` from the start, with `…` where something was cut.
 pub fn shorten(text: &str, max_bytes: usize) -> Cow<'_, str> {
@@ -51,9 +54,45 @@ pub fn is_blank(text: &str) -> bool {
     text.chars().all(|c| c.is_whitespace() || c == '\u{feff}')
 }
 
+/// Writes controls, direction marks, odd spaces and invisible characters as escapes, so that a
+/// command reads as it would run. Line breaks and tabs stay.
+pub fn escape_hidden(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_hidden(character) {
+            escaped.extend(character.escape_default());
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
+}
+
+fn is_hidden(character: char) -> bool {
+    const BLANK_BRAILLE: char = '\u{2800}';
+    if matches!(character, ' '..='~' | '\n' | '\t') {
+        return false;
+    }
+    let category = CodePointMapData::<GeneralCategory>::new().get(character);
+    GeneralCategoryGroup::Other.contains(category)
+        || GeneralCategoryGroup::Separator.contains(category)
+        || CodePointSetData::new::<DefaultIgnorableCodePoint>().contains(character)
+        || character == BLANK_BRAILLE
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn what_cannot_be_seen_is_written_out_and_the_rest_stays() {
+        assert_eq!(
+            escape_hidden("a\r\x1b[2K\u{202e}\u{200b}\u{a0}\u{3164}\u{2800}\u{e0041}"),
+            r"a\r\u{1b}[2K\u{202e}\u{200b}\u{a0}\u{3164}\u{2800}\u{e0041}"
+        );
+        let plain = "echo \"é 日本 हिन्दी\" '\\n'\n\tls";
+        assert_eq!(escape_hidden(plain), plain);
+    }
 
     #[test]
     fn cuts_fall_between_characters() {

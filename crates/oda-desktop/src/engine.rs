@@ -26,9 +26,11 @@ impl Engine {
     pub fn open(folder: Option<PathBuf>) -> Result<Self, Failure> {
         let runtime = Runtime::new()?;
         let (host, server) = runtime.block_on(async {
+            let paths = Paths::find()?;
+            oda_host::start_diagnostic_log(&paths);
             let host = Host::open(Options {
-                attended: true,
-                ..Options::new(Paths::find()?)
+                default_run: oda_host::Run::attended(),
+                ..Options::new(paths)
             })?;
             let folder = match folder {
                 Some(folder) => named_folder(&folder)?,
@@ -79,7 +81,7 @@ impl Engine {
         let entered = runtime.enter();
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut terminate = signal(SignalKind::terminate())?;
-        server.invite();
+        server.publish_port();
         let serving = tokio::spawn(server.serve(async move {
             tokio::select! {
                 () = quit.cancelled() => {}

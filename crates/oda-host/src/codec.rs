@@ -2,13 +2,15 @@
 
 use std::ops::ControlFlow;
 
-use oda_core::{ChatId, Code, Header, Line, Refusal, Seq, State};
+use oda_core::{Catalog, ChatId, Code, Header, Line, Refusal, Seq, State};
 use oda_log::{Error, Kinds, Log, Reader, Record, VERSION};
+use oda_tools::is_shortage;
 use serde::Serialize;
 
 pub const KINDS: Kinds = Kinds {
     ends_turn: oda_core::ends_turn,
     holds_state: oda_core::holds_state,
+    is_known: oda_core::is_known_kind,
 };
 
 /// The members of a header or a record, without the braces around them.
@@ -30,13 +32,8 @@ pub(crate) fn header(id: &ChatId, json: &[u8]) -> Result<Header, Refusal> {
 
 /// A record whose checksum is right was written as it is, so one that makes no sense here is from a later Oda.
 pub(crate) fn line(id: &ChatId, record: Record) -> Result<Line, Refusal> {
-    Line::decode(record.seq, record.json, record.fields).ok_or_else(|| {
-        let message = format!(
-            "session \"{id}\": record {} was written by a newer Oda; update Oda to open it",
-            record.seq
-        );
-        Refusal::new(Code::SessionVersion, message)
-    })
+    Line::decode(record.seq, record.json, record.fields)
+        .ok_or_else(|| refusal(id, Error::NewerRecord(record.seq)))
 }
 
 /// Visits the records from `from` on, until `visit` breaks.
@@ -57,10 +54,10 @@ pub(crate) fn read(
     walked.map_err(|error| refusal(id, error)).and(decoded)
 }
 
-pub(crate) fn replay(id: &ChatId, log: &Log) -> Result<State, Refusal> {
+pub(crate) fn replay(id: &ChatId, log: &Log, tools: Catalog) -> Result<State, Refusal> {
     let mut state = State::default();
     read(id, &log.reader(), log.replay_from(), |line| {
-        state.apply(&line);
+        state.apply(&line, tools);
         ControlFlow::Continue(())
     })?;
     Ok(state)
@@ -78,9 +75,12 @@ pub(crate) fn refusal(id: &ChatId, error: Error) -> Refusal {
         Error::WriterHeld => return Refusal::writer_held(),
         Error::Rollback { .. } => return Refusal::new(Code::SessionSaveFailed, error.to_string()),
         Error::Version(_) => {
-            (Code::SessionVersion, format!(", and this Oda reads version {VERSION}; update Oda to open it"))
+            (Code::SessionVersion, format!(", and this Oda reads versions up to {VERSION}; update Oda to open it"))
         }
-        Error::NoHeader | Error::Damaged { .. } => {
+        Error::NewerRecord(_) => (Code::SessionVersion, "; update Oda to open it".to_owned()),
+Error::Read { source, .. } if is_shortage(source) => return Refusal::shortage(source),
+Error::Save { source, .. } if is_shortage(source) => return failed_for_shortage(&format!("save session \"{id}\""), source),
+Error::NoHeader | Error::Damaged { .. } => {
             let way_out =
                 format!(". It was left as it is; `oda sessions salvage {id}` makes a new chat from what is whole");
             (Code::SessionDamaged, way_out)
@@ -96,8 +96,19 @@ pub(crate) fn refusal(id: &ChatId, error: Error) -> Refusal {
     Refusal::new(code, format!("session \"{id}\": {error}{way_out}"))
 }
 
+/// A save that failed through no fault of the disk.
+fn failed_for_shortage(what: &str, cause: &std::io::Error) -> Refusal {
+    Refusal::new(
+        Code::SessionSaveFailed,
+        format!("cannot {what}, as {}", Refusal::shortage(cause).message),
+    )
+}
+
 /// For a failure to write something of a chat's other than its log.
 pub(crate) fn unsaved(what: &str, error: std::io::Error) -> Refusal {
+    if is_shortage(&error) {
+        return failed_for_shortage(what, &error);
+    }
     Refusal::new(
         Code::SessionSaveFailed,
         format!("cannot {what}: {error}. Check that the disk has room and can be written"),

@@ -193,12 +193,12 @@ fn tidy(table: &mut DeTable, named: bool) {
 }
 
 /// The configuration, and what is built from it.
-pub(crate) struct Environment {
+pub(crate) struct LoadedConfig {
     pub config: Config,
     pub providers: Providers,
 }
 
-impl Environment {
+impl LoadedConfig {
     pub fn load(paths: &Paths) -> Result<Self, Refusal> {
         Self::parse(paths, &paths.read_config()?)
     }

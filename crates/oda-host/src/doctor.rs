@@ -34,6 +34,10 @@ impl Host {
         } else {
             format!("none needed; it would be {}", config.display())
         };
+        let diagnostics = format!(
+            "{} says what Oda did, and holds no chat text or secret",
+            self.paths().diagnostic_log().display()
+        );
         let sandbox = blocking(|| Ok(oda_tools::sandbox_status()))
             .await
             .unwrap_or_else(|refusal| Err(refusal.message));
@@ -45,6 +49,7 @@ impl Host {
             ),
             Finding::new("sandbox", sandbox),
             Finding::new("data", self.try_data().await),
+            Finding::new("log", Ok(diagnostics)),
         ]
     }
 
@@ -57,11 +62,13 @@ impl Host {
             key: None,
             model: Some(model.to_owned()),
         };
-        self.environment().providers.try_out(&choice).await?;
-        Ok(match self.model(Some(&name)).await?.info().window {
-            Some(window) => format!("{name} answers, with a window of {window} tokens"),
-            None => format!("{name} answers; its window is unknown, so set context_window"),
-        })
+        self.services.loaded().providers.try_out(&choice).await?;
+        Ok(
+            match self.services.model(Some(&name)).await?.info().window {
+                Some(window) => format!("{name} answers, with a window of {window} tokens"),
+                None => format!("{name} answers; its window is unknown, so set context_window"),
+            },
+        )
     }
 
     async fn try_data(&self) -> Result<String, String> {

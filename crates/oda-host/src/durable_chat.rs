@@ -3,8 +3,8 @@
 use std::ops::ControlFlow;
 
 use oda_core::{
-    Accepted, Chat, ChatId, Code, Command, Effect, Evidence, GoalCommand, Header, Input, Intent,
-    Line, Preflight, PreflightRequest, Refusal, Rules, Settings, State, Time, View,
+    Accepted, Catalog, Chat, ChatId, Code, Command, Effect, Evidence, GoalCommand, Header, Input,
+    Intent, Line, Preflight, PreflightRequest, Refusal, Rules, Settings, State, Time, View,
 };
 use oda_log::{Change, Encoding, Error, Log, NewLog, Observed, Place, Reader};
 
@@ -12,7 +12,7 @@ use crate::codec;
 
 /// The two quick looks at the outside that a chat needs between an input and its save. Neither changes anything.
 pub trait World {
-    fn plan(&mut self, chat: &Chat, inquiry: &PreflightRequest) -> Preflight;
+    fn preflight(&mut self, chat: &Chat, request: &PreflightRequest) -> Preflight;
     /// What can be found out about a call that started and has no result.
     fn evidence(&self, intent: &Intent) -> Option<String>;
 }
@@ -27,6 +27,7 @@ pub struct News {
 
 pub struct DurableChat {
     chat: Chat,
+    tools: Catalog,
     place: Place,
     encoding: Encoding,
     /// None until a new chat's first save.
@@ -40,10 +41,17 @@ pub struct DurableChat {
 
 impl DurableChat {
     /// A chat that comes to be with its first save, so that a refused first message leaves nothing behind.
-    pub fn unsaved(place: Place, encoding: Encoding, header: Header, rules: Rules) -> Self {
-        let chat = Chat::new(header, State::default(), rules);
+    pub fn unsaved(
+        place: Place,
+        encoding: Encoding,
+        header: Header,
+        rules: Rules,
+        tools: Catalog,
+    ) -> Self {
+        let chat = Chat::new(header, State::default(), rules, tools);
         Self {
             chat,
+            tools,
             place,
             encoding,
             log: None,
@@ -58,6 +66,7 @@ impl DurableChat {
         id: &ChatId,
         place: Place,
         rules: Rules,
+        tools: Catalog,
         observed: Option<Observed>,
         world: &dyn World,
     ) -> Result<Self, Refusal> {
@@ -65,7 +74,7 @@ impl DurableChat {
         let header = codec::header(id, log.header())?;
         let mut durable = Self {
             log: Some(log),
-            ..Self::unsaved(place, Encoding::default(), header, rules)
+            ..Self::unsaved(place, Encoding::default(), header, rules, tools)
         };
         durable.catch_up(Change::Reread, world)?;
         Ok(durable)
@@ -97,7 +106,7 @@ impl DurableChat {
     }
 
     pub fn view(&self, settings: Settings) -> Result<View, Refusal> {
-        self.broken.clone().map_or(Ok(()), Err)?;
+        self.check_not_broken()?;
         let torn = self
             .log
             .as_ref()
@@ -165,6 +174,28 @@ impl DurableChat {
         self.let_go_if_idle();
     }
 
+    pub fn set_attended(&mut self, attended: bool) {
+        self.chat.set_attended(attended);
+    }
+
+    /// For when nothing in memory can be trusted, as after a panic: reads the log afresh, cancels all
+    /// work, and fails the running turn with `error`.
+    pub fn start_over(&mut self, error: Refusal, world: &dyn World) {
+        let was_busy = self.chat.is_busy();
+        if let Some(log) = &mut self.log {
+            log.unlock();
+        }
+        if let Ok(mut log) = Log::open(self.place.clone(), None) {
+            if was_busy {
+                // Without the lock, the end of the turn waits like any repair.
+                let _ = log.lock();
+            }
+            self.log = Some(log);
+        }
+        self.fail_turn(&error, world);
+        self.let_go_if_idle();
+    }
+
     /// What may be done now that the records behind it are saved.
     pub fn effects(&mut self) -> Vec<Effect> {
         self.chat.effects()
@@ -175,8 +206,10 @@ impl DurableChat {
     }
 
     fn let_go_if_idle(&mut self) {
-        if !self.chat.is_busy() {
-            self.log.iter_mut().for_each(Log::unlock);
+        if !self.chat.is_busy()
+            && let Some(log) = &mut self.log
+        {
+            log.unlock();
         }
     }
 
@@ -192,7 +225,7 @@ impl DurableChat {
                 .find()
                 .is_ok_and(|found| found.is_some())
                 .then(Refusal::writer_held);
-            return self.broken.clone().map_or(Ok(()), Err);
+            return self.check_not_broken();
         };
         let was_writing = log.is_locked();
         let change = match look(log).map_err(|error| codec::refusal(&self.chat.header().id, error))
@@ -214,13 +247,23 @@ impl DurableChat {
             Ok(change) => Ok(change),
         };
         self.broken = change.and_then(|change| self.catch_up(change, world)).err();
-        self.broken.clone().map_or(Ok(()), Err)
+        self.check_not_broken()
+    }
+
+    fn check_not_broken(&self) -> Result<(), Refusal> {
+        match &self.broken {
+            Some(refusal) => Err(refusal.clone()),
+            None => Ok(()),
+        }
     }
 
     fn catch_up(&mut self, change: Change, world: &dyn World) -> Result<(), Refusal> {
-        let (Some(log), false) = (&self.log, change == Change::None) else {
+        let Some(log) = &self.log else {
             return Ok(());
         };
+        if change == Change::None {
+            return Ok(());
+        }
         let id = self.id().clone();
         if change == Change::Added && self.chat.unsaved().is_empty() {
             codec::read(&id, &log.reader(), self.chat.state().seq + 1, |line| {
@@ -228,7 +271,7 @@ impl DurableChat {
                 ControlFlow::Continue(())
             })?;
         } else {
-            self.chat.reload(codec::replay(&id, log)?);
+            self.chat.reload(codec::replay(&id, log, self.tools)?);
         }
         self.repair(world);
         Ok(())
@@ -251,22 +294,26 @@ impl DurableChat {
     }
 
     fn save(&mut self, acknowledging: bool, world: &mut dyn World) -> Result<(), Refusal> {
-        while let Some(inquiry) = self.chat.preflight_request() {
-            let plan = world.plan(&self.chat, inquiry);
-            self.chat.preflight_done(plan);
+        while let Some(request) = self.chat.preflight_request() {
+            let preflight = world.preflight(&self.chat, request);
+            self.chat.preflight_done(preflight);
         }
         let Err(error) = self.write(acknowledging) else {
             return Ok(());
         };
+        self.fail_turn(&error, world);
+        Err(error)
+    }
+
+    /// Goes back to the last save, and closes the turn that this copy was running as failed.
+    fn fail_turn(&mut self, error: &Refusal, world: &dyn World) {
+        tracing::warn!(chat = %self.id(), error = error.code.as_str(), "went back to the last save");
         self.save_error = Some(error.clone());
         // The end of the failed turn is small and may well fit. If not, it waits like any repair.
-        if self.fall_back(&error, world)
-            && self.chat.has_failed_turn()
-            && self.write(false).is_err()
+        if self.fall_back(error, world) && self.chat.has_failed_turn() && self.write(false).is_err()
         {
-            self.fall_back(&error, world);
+            self.fall_back(error, world);
         }
-        Err(error)
     }
 
     fn write(&mut self, acknowledging: bool) -> Result<(), Refusal> {
@@ -295,7 +342,7 @@ impl DurableChat {
     fn fall_back(&mut self, error: &Refusal, world: &dyn World) -> bool {
         let saved = match &self.log {
             Some(_) if error.code == Code::SessionChanged => Err(error.clone()),
-            Some(log) => codec::replay(self.id(), log).map_err(|_| error.clone()),
+            Some(log) => codec::replay(self.id(), log, self.tools).map_err(|_| error.clone()),
             None => Ok(State::default()),
         };
         self.broken = saved.as_ref().err().cloned();

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use oda_core::{ChatId, Entry, Line, Page, Piece, Refusal, Seq, Time, Transcript, View};
+use oda_core::{Catalog, ChatId, Entry, Line, Page, Piece, Refusal, Seq, Time, Transcript, View};
 use oda_log::Reader;
 
 use crate::{Cursor, codec};
@@ -16,6 +16,9 @@ pub(crate) const MAX_PAGE_ENTRIES: usize = 1000;
 #[derive(Clone)]
 pub(crate) struct Feed {
     pub id: ChatId,
+    pub tools: Catalog,
+    /// The owner is gone for good, and `view` says why.
+    pub has_ended: bool,
     pub view: Result<Arc<View>, Refusal>,
     /// The last record, which may be a repair that is not saved yet.
     pub head: (Seq, Time),
@@ -27,10 +30,12 @@ pub(crate) struct Feed {
 
 impl Feed {
     /// What an owner has before it first publishes.
-    pub fn empty(id: ChatId) -> Self {
+    pub fn empty(id: ChatId, tools: Catalog) -> Self {
         let view = Err(Refusal::not_found(&id));
         Self {
             id,
+            tools,
+            has_ended: false,
             view,
             head: (0, 0),
             piece: None,
@@ -38,6 +43,11 @@ impl Feed {
             written: VecDeque::new(),
             unsaved: Vec::new(),
         }
+    }
+
+    pub fn end(&mut self, reason: Refusal) {
+        self.has_ended = true;
+        self.view = Err(reason);
     }
 
     pub fn remember(&mut self, lines: Vec<Line>) {
@@ -105,9 +115,7 @@ impl Feed {
             if line.starts_page() {
                 flow = visit(transcript.take());
             }
-            line.event()
-                .iter()
-                .for_each(|event| transcript.apply(event));
+            transcript.take_record(line, self.tools);
             flow
         })?;
         if flow.is_continue() {
@@ -141,9 +149,7 @@ impl Feed {
                 if line.starts_page() {
                     starts.push((line.seq, transcript.entries().len()));
                 }
-                line.event()
-                    .iter()
-                    .for_each(|event| transcript.apply(event));
+                transcript.take_record(line, self.tools);
                 ControlFlow::Continue(())
             })?;
             self.piece

@@ -1,60 +1,20 @@
 //! Following a chat as events, from any earlier point, with no gap and no repeat.
 
 use std::collections::VecDeque;
-use std::fmt;
+
 use std::ops::ControlFlow;
-use std::str::FromStr;
+
 use std::sync::Arc;
 
-use oda_core::{Event, Record, Refusal, Seq, Time, View};
+use oda_core::{Event, Record, Refusal, View};
 use tokio::sync::watch;
 
 use crate::feed::Feed;
-use crate::{ChatHandle, blocking};
+use crate::link::Link;
+use crate::{Cursor, blocking};
 
 /// How many records a follower that is far behind takes at once.
 const BATCH_RECORDS: usize = 64;
-
-/// A place in a chat's events: a record, and how much of the streamed text after it has been seen.
-///
-/// The record's time is part of it, because after a power cut another record may have that number.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Cursor {
-    pub(crate) seq: Seq,
-    pub(crate) time: Time,
-    pub(crate) bytes: usize,
-}
-
-impl fmt::Display for Cursor {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}-{}-{}", self.seq, self.time, self.bytes)
-    }
-}
-
-impl FromStr for Cursor {
-    type Err = Refusal;
-
-    /// `0` is the start of the chat.
-    fn from_str(text: &str) -> Result<Self, Refusal> {
-        match text
-            .trim()
-            .splitn(4, '-')
-            .map(str::parse)
-            .collect::<Result<Vec<u64>, _>>()
-            .as_deref()
-        {
-            Ok([0]) => Ok(Self::default()),
-            Ok(&[seq, time, bytes]) => Ok(Self {
-                seq,
-                time,
-                bytes: bytes as usize,
-            }),
-            _ => Err(Refusal::invalid(
-                "Last-Event-ID must be the id of an event, a page's cursor, or 0 for the start",
-            )),
-        }
-    }
-}
 
 /// An event, and the place after it. A view has no place of its own.
 type Placed = (Option<Cursor>, Event);
@@ -65,19 +25,22 @@ pub struct Follower {
     view: Option<Arc<View>>,
     ready: VecDeque<Placed>,
     /// Keeps the chat's owner alive.
-    _chat: ChatHandle,
+    _link: Arc<Link>,
 }
 
 impl Follower {
-    pub(crate) fn new(chat: ChatHandle, feed: watch::Receiver<Feed>, from: Option<Cursor>) -> Self {
+    pub(crate) async fn start(link: Arc<Link>, from: Option<Cursor>) -> Result<Self, Refusal> {
+        // Subscribing comes first, so that the refresh also tells the owner that it is being watched.
+        let feed = link.shared.feed.subscribe();
+        link.fresh_feed().await?;
         let cursor = from.unwrap_or_else(|| feed.borrow().cursor());
-        Self {
+        Ok(Self {
             feed,
             cursor,
             view: None,
             ready: VecDeque::new(),
-            _chat: chat,
-        }
+            _link: link,
+        })
     }
 
     /// The next event. A view comes only after the events that led to it. Safe to cancel.
@@ -130,7 +93,7 @@ fn catch_up(feed: &Feed, cursor: &mut Cursor) -> Result<VecDeque<Placed>, Refusa
                 ControlFlow::Break(())
             };
         }
-        let event = match (&line.record, line.event()) {
+        let event = match (&line.record, line.event(feed.tools)) {
             (
                 Record::Streamed { .. },
                 Some(Event::Delta {

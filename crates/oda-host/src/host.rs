@@ -1,40 +1,30 @@
-//! One running copy of Oda: its configuration, and the owner of each chat that is in use.
+//! One running copy of Oda, and what can be done with its chats as wholes.
 
-use std::collections::HashMap;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex};
 
-use oda_core::{ChatId, Code, Command, Header, Refusal, Rules, Seq, Settings, Summary};
-use oda_log::{Observed, RealDisk};
-use oda_model::Model;
-use serde::{Deserialize, Serialize};
-use tokio::runtime::Handle;
+use oda_core::{ChatId, Code, Command, Header, Refusal, Seq, Settings, Summary};
+use oda_log::{Disk, RealDisk};
+use oda_tools::lock;
 use tokio::sync::{broadcast, watch};
-use utoipa::ToSchema;
+use tokio::task::JoinSet;
 
 use crate::clock::{new_id, now};
-use crate::config::Environment;
-use crate::feed::Feed;
-use crate::handle::Link;
-use crate::helper::ParentContext;
 use crate::index::Index;
-use crate::owner::Owner;
-use crate::worker::{Post, Worker};
-use crate::{ChatHandle, DurableChat, Paths, Salvaged, Store, blocking};
+use crate::link::Link;
+use crate::open_chats::OpenChats;
+use crate::services::Services;
+use crate::{ChatHandle, ListEvent, Paths, Run, Salvaged, Store, TOOLS, blocking};
 
-/// Each has a thread, so a runaway client must not open them without end.
-const MAX_OPEN_CHATS: usize = 4096;
-
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Options {
     pub paths: Paths,
     /// These beat the configuration, but not a chat's own settings.
     pub defaults: Settings,
-    /// These beat a chat's own settings too, and are never saved with it.
-    pub overrides: Settings,
-    /// Someone can answer approvals and questions.
-    pub attended: bool,
+    /// The run of a chat that has not been [given its own](ChatHandle::set_run).
+    pub default_run: Run,
+    /// What the logs are read from and written to.
+    pub disk: Arc<dyn Disk>,
 }
 
 impl Options {
@@ -42,99 +32,47 @@ impl Options {
         Self {
             paths,
             defaults: Settings::default(),
-            overrides: Settings::default(),
-            attended: false,
+            default_run: Run::unattended(),
+            disk: Arc::new(RealDisk),
         }
     }
 }
 
-/// A change to the list of chats that this copy made.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(tag = "type", rename_all = "camelCase")]
-pub enum ListEvent {
-    Changed {
-        chat: Box<Summary>,
-    },
-    Removed {
-        id: ChatId,
-    },
-    /// Some changes were missed. Load the list again.
-    Reset,
-}
-
 /// Cheap to clone. Call [`shut_down`](Self::shut_down) before the runtime ends.
 #[derive(Clone)]
-pub struct Host(Arc<Inner>);
-
-struct Inner {
-    options: Mutex<Options>,
-    paths: Paths,
-    environment: Mutex<Arc<Environment>>,
-    store: Store,
-    index: Mutex<Index>,
-    runtime: Handle,
-    chats: Mutex<Chats>,
-    closing: AtomicBool,
-    list_events: broadcast::Sender<ListEvent>,
-    starting: watch::Sender<Option<String>>,
-}
-
-#[derive(Default)]
-struct Chats {
-    open: HashMap<ChatId, Arc<Link>>,
-    /// What this process has seen of the chats whose owners have retired.
-    observed: HashMap<ChatId, Observed>,
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+pub struct Host {
+    pub(crate) services: Arc<Services>,
+    chats: Arc<OpenChats>,
+    index: Arc<Mutex<Index>>,
 }
 
 impl Host {
-    /// Reads the configuration and nothing else. It must be called inside a multi-threaded Tokio runtime.
+    /// Reads the configuration and nothing else. Call it inside a multi-threaded Tokio runtime.
     pub fn open(options: Options) -> Result<Self, Refusal> {
-        let paths = options.paths.clone();
-        let store = Store::new(paths.data.clone(), Arc::new(RealDisk));
-        Ok(Self(Arc::new(Inner {
-            environment: Mutex::new(Arc::new(Environment::load(&paths)?)),
-            index: Mutex::new(Index::new(store.clone())),
-            options: Mutex::new(options),
-            paths,
-            store,
-            runtime: Handle::current(),
-            chats: Mutex::default(),
-            closing: AtomicBool::new(false),
-            list_events: broadcast::Sender::new(256),
-            starting: watch::Sender::new(None),
-        })))
+        let store = Store::new(options.paths.data.clone(), options.disk, TOOLS);
+        let services = Arc::new(Services::new(
+            options.paths,
+            store.clone(),
+            options.defaults,
+        )?);
+        Ok(Self {
+            chats: OpenChats::new(services.clone(), options.default_run),
+            index: Arc::new(Mutex::new(Index::new(store))),
+            services,
+        })
     }
 
     pub fn paths(&self) -> &Paths {
-        &self.0.paths
+        &self.services.paths
     }
 
     pub fn store(&self) -> &Store {
-        &self.0.store
+        &self.services.store
     }
 
     /// A chat in `cwd` that comes to be with its first accepted command.
     pub fn start(&self, id: Option<ChatId>, cwd: &Path) -> Result<ChatHandle, Refusal> {
-        let folder = cwd.canonicalize().ok().filter(|folder| folder.is_dir());
-        let cwd = folder
-            .and_then(|folder| folder.into_os_string().into_string().ok())
-            .ok_or_else(|| {
-                Refusal::invalid(format!(
-                    "{cwd:?} is not a folder, or its name is not UTF-8; choose another"
-                ))
-            })?;
-        let header = Header {
-            id: id.unwrap_or_else(new_id),
-            created: now(),
-            cwd,
-            parent: None,
-            helper_of: None,
-        };
-        self.adopt(self.unsaved(header, self.rules()), None)
+        Ok(self.handle(self.chats.start(new_header(id, cwd)?)?))
     }
 
     /// The chat `id`, or if there is none, a new one in `cwd` under that id.
@@ -154,18 +92,22 @@ impl Host {
         cwd: &Path,
         settings: Settings,
     ) -> Result<ChatHandle, Refusal> {
-        if let Some(id) = id
-            .as_ref()
-            .filter(|id| !matches!(self.store().place(id).find(), Ok(None)))
-        {
-            return Err(Refusal::new(
-                Code::SessionExists,
-                format!("there is a chat \"{id}\" already; use it, or choose another id"),
-            ));
+        if let Some(id) = &id {
+            let log = self
+                .store()
+                .place(id)
+                .find()
+                .map_err(|error| crate::codec::refusal(id, error))?;
+            if log.is_some() {
+                let message =
+                    format!("there is a chat \"{id}\" already; use it, or choose another id");
+                return Err(Refusal::new(Code::SessionExists, message));
+            }
         }
-        let chat = self.start(id, cwd)?;
+        let link = self.chats.start(new_header(id, cwd)?)?;
+        let chat = self.handle(link.clone());
         if let Err(refusal) = chat.command(Command::Configure { settings }).await {
-            chat.close().await;
+            link.close().await;
             return Err(refusal);
         }
         Ok(chat)
@@ -173,281 +115,161 @@ impl Host {
 
     /// Opens a chat. That writes nothing and runs nothing.
     pub async fn chat(&self, id: &ChatId) -> Result<ChatHandle, Refusal> {
-        if let Some(chat) = self.open_handle(id) {
-            // Another copy may have deleted the chat, or made one under its name.
-            match chat.is_outdated().await {
-                true => chat.close().await,
-                false => return Ok(chat),
+        if let Some(link) = self.chats.get(id) {
+            if !is_outdated(&link).await {
+                return Ok(self.handle(link));
             }
+            link.close().await;
         }
-        let observed = locked(&self.0.chats).observed.get(id).copied();
-        let (host, id) = (self.clone(), id.clone());
-        blocking(move || host.adopt(host.store().open_chat(&id, host.rules(), observed)?, None))
-            .await
+        let chats = self.chats.clone();
+        let id = id.clone();
+        Ok(self.handle(blocking(move || chats.open(&id)).await?))
     }
 
-    fn open_handle(&self, id: &ChatId) -> Option<ChatHandle> {
-        Some(ChatHandle {
-            host: self.clone(),
-            link: locked(&self.0.chats).open.get(id)?.clone(),
-        })
+    fn handle(&self, link: Arc<Link>) -> ChatHandle {
+        ChatHandle::new(self.services.clone(), link)
     }
 
     /// Newest first. Helpers are left out, and a log that cannot be read is marked.
     pub async fn list(&self) -> Result<Vec<Summary>, Refusal> {
-        let host = self.clone();
-        blocking(move || locked(&host.0.index).list()).await
+        let index = self.index.clone();
+        blocking(move || lock(&index).list()).await
     }
 
     /// The chats that hold `text`, taken literally and in any letter case.
     pub async fn search(&self, text: String) -> Result<Vec<Summary>, Refusal> {
-        let host = self.clone();
-        blocking(move || locked(&host.0.index).search(&text)).await
+        let index = self.index.clone();
+        blocking(move || lock(&index).search(&text)).await
     }
 
     pub fn list_events(&self) -> broadcast::Receiver<ListEvent> {
-        self.0.list_events.subscribe()
+        self.services.list_events.subscribe()
     }
 
     /// Cuts a branch after record `seq`, or after the last. The parent may be running, here or elsewhere.
     pub async fn branch(&self, parent: &ChatId, seq: Option<Seq>) -> Result<ChatHandle, Refusal> {
-        let (store, parent, encoding) = (
-            self.store().clone(),
-            parent.clone(),
-            self.environment().config.encoding(),
-        );
+        let store = self.store().clone();
+        let parent = parent.clone();
+        let encoding = self.services.loaded().config.encoding();
         let id = blocking(move || store.branch(&parent, seq, new_id(), now(), encoding)).await?;
         self.chat(&id).await
     }
 
     /// Makes a new chat from what is whole in a damaged one. `cwd` is its folder if the header is lost.
     pub async fn salvage(&self, damaged: &ChatId, cwd: &Path) -> Result<Salvaged, Refusal> {
-        let (store, damaged, encoding) = (
-            self.store().clone(),
-            damaged.clone(),
-            self.environment().config.encoding(),
-        );
-        let fallback = Header {
+        let store = self.store().clone();
+        let damaged = damaged.clone();
+        let encoding = self.services.loaded().config.encoding();
+        let header = Header {
             id: new_id(),
             created: now(),
             cwd: cwd.to_string_lossy().into_owned(),
             parent: None,
             helper_of: None,
         };
-        let salvaged = blocking(move || store.salvage(&damaged, fallback, encoding)).await?;
-        self.chat(&salvaged.id).await.map(|_| salvaged)
+        let salvaged = blocking(move || store.salvage(&damaged, header, encoding)).await?;
+        // Opening the new chat puts it in the apps' lists.
+        self.chat(&salvaged.id).await?;
+        Ok(salvaged)
     }
 
     /// Ends the chat's work in this copy, and removes it with its helpers and the files that only it had.
     pub async fn delete(&self, id: &ChatId) -> Result<(), Refusal> {
-        if let Some(chat) = self.open_handle(id) {
-            if chat.view().await.is_ok_and(|view| view.held_elsewhere) {
+        if let Some(link) = self.chats.get(id) {
+            let view = link.fresh_feed().await.and_then(|feed| feed.view);
+            if view.is_ok_and(|view| view.held_elsewhere) {
                 return Err(Refusal::writer_held());
             }
-            chat.close().await;
+            link.close().await;
         }
-        let (host, id) = (self.clone(), id.clone());
+        let host = self.clone();
+        let id = id.clone();
         blocking(move || {
             host.store().delete(&id)?;
-            locked(&host.0.chats).observed.remove(&id);
-            host.announce(ListEvent::Removed { id });
-            locked(&host.0.index).prune()
+            host.chats.forget(&id);
+            host.services.announce(ListEvent::Removed { id });
+            lock(&host.index).prune()
         })
         .await
     }
 
-    /// Closes running turns as interrupted and ends their commands. Queues and goals stay for the next start.
+    /// Closes running turns as interrupted, ends their commands and removes their scratch files.
+    /// Queues and goals stay for the next start.
     pub async fn shut_down(&self) {
-        self.0.closing.store(true, Ordering::SeqCst);
-        let links: Vec<_> = locked(&self.0.chats).open.values().cloned().collect();
+        self.services.begin_closing();
+        let mut closing = JoinSet::new();
         // A running helper is closed by its parent, which needs to hear how it ended.
-        let chats = links
+        for link in self
+            .chats
+            .all()
             .into_iter()
-            .filter(|link| link.header.helper_of.is_none());
-        let handles = chats.map(|link| ChatHandle {
-            host: self.clone(),
-            link,
-        });
-        tokio::task::JoinSet::from_iter(handles.map(|chat| async move { chat.close().await }))
-            .join_all()
-            .await;
+            .filter(|link| link.header.helper_of.is_none())
+        {
+            closing.spawn(async move { link.close().await });
+        }
+        closing.join_all().await;
+        self.services.scratch.remove();
     }
 
     /// Whether a turn runs, a goal is going or a job runs in this copy.
     pub fn is_working(&self) -> bool {
-        locked(&self.0.chats).open.values().any(|link| {
-            link.feed.borrow().view.as_ref().is_ok_and(|view| {
-                !view.held_elsewhere
-                    && (view.is_working() || view.jobs.iter().any(|job| job.ended.is_none()))
-            })
+        self.chats.all().iter().any(|link| {
+            let feed = link.shared.feed.borrow();
+            let Ok(view) = &feed.view else { return false };
+            view.is_working_here() || view.jobs.iter().any(|job| job.ended.is_none())
         })
     }
 
-    /// The choices in force for a chat whose own are `own`.
+    /// The choices in force for a chat whose own are `own`, in the default run.
     pub fn settings(&self, own: &Settings) -> Settings {
-        let options = locked(&self.0.options);
-        options
-            .overrides
-            .clone()
-            .or(own)
-            .or(&options.defaults)
-            .or(&self.environment().config.settings())
+        self.services
+            .settings(&self.chats.default_run().overrides, own)
     }
 
     /// Refuses a model that cannot work, as far as that can be told without the network.
     pub fn check_model(&self, settings: &Settings) -> Result<(), Refusal> {
-        self.environment()
-            .providers
-            .check(settings.model.as_deref())
+        self.services.check_model(settings)
     }
 
     /// What a local model's download or start is doing.
     pub fn starting(&self) -> watch::Receiver<Option<String>> {
-        self.0.starting.subscribe()
+        self.services.model_progress.subscribe()
     }
+}
 
-    pub(crate) async fn model(&self, name: Option<&str>) -> Result<Arc<Model>, Refusal> {
-        struct Quiet<'h>(&'h Inner);
-        impl Drop for Quiet<'_> {
-            fn drop(&mut self) {
-                self.0
-                    .starting
-                    .send_if_modified(|line| line.take().is_some());
-            }
-        }
-        let (environment, _quiet) = (self.environment(), Quiet(&self.0));
-        environment
-            .providers
-            .model(name, &|line| drop(self.0.starting.send_replace(Some(line))))
-            .await
+fn new_header(id: Option<ChatId>, cwd: &Path) -> Result<Header, Refusal> {
+    let folder = cwd.canonicalize().ok().filter(|folder| folder.is_dir());
+    let Some(cwd) = folder.and_then(|folder| folder.into_os_string().into_string().ok()) else {
+        return Err(Refusal::invalid(format!(
+            "{cwd:?} is not a folder, or its name is not UTF-8; choose another"
+        )));
+    };
+    Ok(Header {
+        id: id.unwrap_or_else(new_id),
+        created: now(),
+        cwd,
+        parent: None,
+        helper_of: None,
+    })
+}
+
+/// Whether another copy has deleted the chat that the owner has, or made one under its name.
+async fn is_outdated(link: &Arc<Link>) -> bool {
+    let is_writing = link
+        .shared
+        .feed
+        .borrow()
+        .view
+        .as_ref()
+        .is_ok_and(|view| view.is_working_here());
+    if is_writing {
+        return false;
     }
-
-    pub(crate) fn environment(&self) -> Arc<Environment> {
-        locked(&self.0.environment).clone()
-    }
-
-    /// Reads the configuration again after `chosen` was saved to it, which then also beats the launch's defaults.
-    pub(crate) fn reload(&self, chosen: &Settings) -> Result<(), Refusal> {
-        let environment = Arc::new(Environment::load(self.paths())?);
-        *locked(&self.0.environment) = environment;
-        let mut options = locked(&self.0.options);
-        options.defaults = chosen.clone().or(&options.defaults);
-        Ok(())
-    }
-
-    pub(crate) fn runtime(&self) -> &Handle {
-        &self.0.runtime
-    }
-
-    pub(crate) fn is_closing(&self) -> bool {
-        self.0.closing.load(Ordering::SeqCst)
-    }
-
-    pub(crate) fn announce(&self, event: ListEvent) {
-        let _ = self.0.list_events.send(event);
-    }
-
-    fn rules(&self) -> Rules {
-        let goal = self.environment().config.goal;
-        let attended = locked(&self.0.options).attended;
-        Rules {
-            rounds: goal.rounds.get(),
-            blocked_rounds: goal.blocked_rounds.get(),
-            attended,
-            ..Rules::default()
-        }
-    }
-
-    pub(crate) fn unsaved(&self, header: Header, rules: Rules) -> DurableChat {
-        DurableChat::unsaved(
-            self.store().place(&header.id),
-            self.environment().config.encoding(),
-            header,
-            rules,
+    let feed = link.fresh_feed().await;
+    feed.is_err_and(|refusal| {
+        matches!(
+            refusal.code,
+            Code::SessionNotFound | Code::SessionWriterHeld
         )
-    }
-
-    /// Gives the chat an owner, unless it has got one meanwhile.
-    pub(crate) fn adopt(
-        &self,
-        durable: DurableChat,
-        parent_context: Option<ParentContext>,
-    ) -> Result<ChatHandle, Refusal> {
-        let (header, mut chats) = (durable.chat().header().clone(), locked(&self.0.chats));
-        if let Some(link) = chats.open.get(&header.id) {
-            return Ok(ChatHandle {
-                host: self.clone(),
-                link: link.clone(),
-            });
-        }
-        if self.is_closing() {
-            return Err(Refusal::shutting_down());
-        }
-        let busy = |cause: String| {
-            Refusal::new(
-                Code::SessionBusy,
-                format!("{cause}; try again when others are closed"),
-            )
-        };
-        if chats.open.len() >= MAX_OPEN_CHATS {
-            return Err(busy(format!(
-                "at most {MAX_OPEN_CHATS} chats can be open at once"
-            )));
-        }
-        let ((mailbox, mail), tools) = (mpsc::channel(), watch::Sender::default());
-        let feed = watch::Sender::new(Feed::empty(header.id.clone()));
-        let worker = Worker::new(
-            self.clone(),
-            Post(mailbox.clone()),
-            feed.clone(),
-            tools.clone(),
-            parent_context,
-        );
-        let mut owner = Owner {
-            host: self.clone(),
-            durable,
-            worker,
-            feed: feed.clone(),
-            listed: None,
-            closers: Vec::new(),
-        };
-        owner.publish(true);
-        let spawned = std::thread::Builder::new()
-            .name("oda-chat".to_owned())
-            .spawn(move || owner.run(&mail));
-        spawned.map_err(|error| busy(format!("cannot open another chat: {error}")))?;
-        let link = Arc::new(Link {
-            header,
-            mailbox,
-            feed,
-            tools,
-        });
-        chats.open.insert(link.header.id.clone(), link.clone());
-        Ok(ChatHandle {
-            host: self.clone(),
-            link,
-        })
-    }
-
-    /// Lets an idle owner go if nobody has a handle to it, and says whether it did.
-    pub(crate) fn retire(&self, durable: &DurableChat) -> bool {
-        let (id, mut chats) = (&durable.chat().header().id, locked(&self.0.chats));
-        let unused = chats
-            .open
-            .get(id)
-            .is_none_or(|link| Arc::strong_count(link) == 1);
-        if unused {
-            chats.open.remove(id);
-            chats
-                .observed
-                .extend(durable.observed().map(|observed| (id.clone(), observed)));
-        }
-        unused
-    }
-
-    pub(crate) fn forget(&self, link: &Arc<Link>) {
-        locked(&self.0.chats)
-            .open
-            .retain(|_, open| !Arc::ptr_eq(open, link));
-    }
+    })
 }

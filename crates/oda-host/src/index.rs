@@ -11,17 +11,18 @@ use std::time::Duration;
 
 use oda_core::text::{head_and_tail, is_blank};
 use oda_core::{
-    Body, ChatId, Code, Event, Found, GoalEvent, Line, Refusal, Rules, Seq, Settings, Summary, Time,
+    Body, Catalog, ChatId, Code, Event, Found, GoalEvent, Line, Refusal, Rules, Seq, Settings,
+    Summary, Time,
 };
 use oda_log::{Disk, RealDisk, Stat};
 use rusqlite::types::Type;
 use rusqlite::{Connection, ErrorCode, Row, TransactionBehavior, params};
 
-use crate::history::{MAX_QUERY_BYTES, around, literal};
+use crate::literal_search::{MAX_QUERY_BYTES, around, literal};
 use crate::{Store, codec};
 
 /// Raise it when the tables, or what goes into them, change.
-const SCHEMA_VERSION: i64 = 2;
+const SCHEMA_VERSION: i64 = 3;
 const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS chats (id TEXT PRIMARY KEY, stamp INTEGER, text_stamp INTEGER, updated INTEGER,
         title TEXT, text_seq INTEGER DEFAULT 0, text_time INTEGER DEFAULT 0, summary TEXT) WITHOUT ROWID;
@@ -264,10 +265,13 @@ fn summarise(store: &Store, id: &ChatId, modified: Time) -> (Option<Summary>, bo
         ),
         Err(problem) => {
             let (title, cwd) = store.glimpse(id);
+            // A log that could not be opened for want of descriptors may well be sound.
+            let damaged = problem.code != Code::Shortage;
             (
                 Some(Summary {
                     title,
                     cwd,
+                    damaged,
                     ..Summary::unreadable(id.clone(), modified, problem)
                 }),
                 false,
@@ -304,7 +308,9 @@ fn index_text(database: &Connection, store: &Store, id: &ChatId) -> rusqlite::Re
     let mut inserted = Ok(());
     let _ = codec::read(id, &reader, last.0 + 1, |line| {
         last = (line.seq, line.time);
-        let mut pieces = texts(&line).into_iter().filter(|(_, text)| !is_blank(text));
+        let mut pieces = texts(&line, store.tools)
+            .into_iter()
+            .filter(|(_, text)| !is_blank(text));
         inserted = pieces.try_for_each(|(entry, text)| {
             let text = text.replace('\0', " ");
             let piece = keep.insert(params![id.as_str(), entry, line.seq as i64, text])?;
@@ -324,7 +330,7 @@ fn index_text(database: &Connection, store: &Store, id: &ChatId) -> rusqlite::Re
 }
 
 /// What a record adds to the transcript, and to which entries.
-fn texts(line: &Line) -> Vec<(String, String)> {
+fn texts(line: &Line, tools: Catalog) -> Vec<(String, String)> {
     let text = |body: Body| match body {
         Body::User {
             text, attachments, ..
@@ -340,7 +346,7 @@ fn texts(line: &Line) -> Vec<(String, String)> {
         } => goal.objective,
         _ => String::new(),
     };
-    match line.event() {
+    match line.event(tools) {
         Some(Event::Entries { entries }) => entries
             .into_iter()
             .map(|entry| (entry.id, text(entry.body)))

@@ -6,7 +6,7 @@ use serde::Serialize;
 use toml_edit::{DocumentMut, Item, Table, TableLike};
 use utoipa::ToSchema;
 
-use crate::config::Environment;
+use crate::config::LoadedConfig;
 use crate::private::replace_file;
 use crate::{Host, blocking};
 
@@ -21,14 +21,15 @@ pub struct SetupResult {
 impl Host {
     /// Every provider that Oda knows, and the models of those that it can reach.
     pub async fn models(&self) -> Vec<Listing> {
-        self.environment().providers.list().await
+        self.services.loaded().providers.list().await
     }
 
     /// The model that a new chat would use. If it must first be started, that goes on after this is dropped.
     pub async fn default_model(&self) -> Result<String, Refusal> {
         let host = self.clone();
         let found = tokio::spawn(async move {
-            host.model(host.settings(&Settings::default()).model.as_deref())
+            host.services
+                .model(host.settings(&Settings::default()).model.as_deref())
                 .await
         });
         Ok(found
@@ -50,7 +51,7 @@ impl Host {
             key: tidy(choice.key),
             model: tidy(choice.model),
         };
-        let models = self.environment().providers.try_out(&choice).await?;
+        let models = self.services.loaded().providers.try_out(&choice).await?;
         let Choice {
             provider,
             base_url,
@@ -69,12 +70,12 @@ impl Host {
                 model: Some(format!("{provider}/{model}")),
                 ..Settings::default()
             };
-            let (text, environment) = host.edited(
+            let (text, loaded) = host.edited(
                 &settings,
                 base_url.as_deref().map(|url| (provider.as_str(), url)),
             )?;
             let key_place = key
-                .map(|key| environment.providers.save_key(&provider, &key))
+                .map(|key| loaded.providers.save_key(&provider, &key))
                 .transpose()?;
             host.save_config(&text, &settings)?;
             let key_place = key_place
@@ -105,7 +106,7 @@ impl Host {
         &self,
         settings: &Settings,
         base_url: Option<(&str, &str)>,
-    ) -> Result<(String, Environment), Refusal> {
+    ) -> Result<(String, LoadedConfig), Refusal> {
         let paths = self.paths();
         let mut document: DocumentMut = paths
             .read_config()?
@@ -131,14 +132,14 @@ impl Host {
             );
         }
         let text = document.to_string();
-        Environment::parse(paths, &text).map(|environment| (text, environment))
+        LoadedConfig::parse(paths, &text).map(|loaded| (text, loaded))
     }
 
     fn save_config(&self, text: &str, chosen: &Settings) -> Result<(), Refusal> {
         let paths = self.paths();
         replace_file(&paths.config_file(), text)
             .map_err(|error| paths.invalid(format!("cannot save it: {error}")))?;
-        self.reload(chosen)
+        self.services.reload(chosen)
     }
 }
 

@@ -7,19 +7,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use oda_core::{
-    Chat, ChatId, Code, Header, Intent, Line, Parent, Preflight, PreflightRequest, Record, Refusal,
-    Rules, Salvage, Seq, Settings, State, Time, ToolResult,
+    Catalog, Chat, ChatId, Code, Header, Intent, Line, Parent, Preflight, PreflightRequest, Record,
+    Refusal, Rules, Salvage, Seq, Settings, State, Time, ToolResult, Transcript,
 };
 use oda_log::{Blobs, Disk, Encoding, Error, Log, NewLog, Observed, Place, Stat};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::{DurableChat, KINDS, World, codec, helper};
+use crate::{DurableChat, KINDS, World, activity, codec};
 
 #[derive(Clone)]
 pub struct Store {
     pub(crate) root: PathBuf,
     disk: Arc<dyn Disk>,
+    pub(crate) tools: Catalog,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -35,23 +36,23 @@ pub struct Verified {
     pub notices: Vec<Refusal>,
 }
 
-/// The store only opens chats, and opening plans no call.
+/// The store only opens chats, and opening starts no call.
 impl World for Store {
-    fn plan(&mut self, _: &Chat, _: &PreflightRequest) -> Preflight {
+    fn preflight(&mut self, _: &Chat, _: &PreflightRequest) -> Preflight {
         Preflight::Done(ToolResult::error("this chat was opened only to be read"))
     }
 
     fn evidence(&self, intent: &Intent) -> Option<String> {
         match intent {
-            Intent::Helper { chat } => helper::activity_summary(self, chat),
+            Intent::Helper { chat } => self.activity_summary(chat),
             _ => oda_tools::evidence(intent),
         }
     }
 }
 
 impl Store {
-    pub fn new(root: PathBuf, disk: Arc<dyn Disk>) -> Self {
-        Self { root, disk }
+    pub fn new(root: PathBuf, disk: Arc<dyn Disk>, tools: Catalog) -> Self {
+        Self { root, disk, tools }
     }
 
     pub fn place(&self, id: &ChatId) -> Place {
@@ -85,7 +86,7 @@ impl Store {
         rules: Rules,
         observed: Option<Observed>,
     ) -> Result<DurableChat, Refusal> {
-        DurableChat::open(id, self.place(id), rules, observed, self)
+        DurableChat::open(id, self.place(id), rules, self.tools, observed, self)
     }
 
     /// Every folder that has a log, and that log's state on disk unless it cannot be read.
@@ -93,6 +94,7 @@ impl Store {
         let folder = self.root.join("sessions");
         let entries = match fs::read_dir(&folder) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            Err(error) if oda_tools::is_shortage(&error) => return Err(Refusal::shortage(error)),
             listed => listed.map_err(|error| {
                 Refusal::new(
                     Code::SessionUnreadable,
@@ -120,16 +122,34 @@ impl Store {
         Ok(std::thread::scope(|scope| {
             let mut parts = ids.chunks(ids.len().div_ceil(4).max(500));
             let first = parts.next().unwrap_or_default();
-            let others: Vec<_> = parts.map(|part| scope.spawn(move || look(part))).collect();
-            look(first)
-                .into_iter()
-                .chain(
-                    others
-                        .into_iter()
-                        .flat_map(|other| other.join().expect("a look at a file does not panic")),
-                )
-                .collect()
+            let others: Vec<_> = parts
+                .map(|part| {
+                    (
+                        part,
+                        std::thread::Builder::new().spawn_scoped(scope, move || look(part)),
+                    )
+                })
+                .collect();
+            let mut logs = look(first);
+            for (part, thread) in others {
+                // At the process limit, this thread does it all.
+                let found = thread.ok().and_then(|thread| thread.join().ok());
+                logs.extend(found.unwrap_or_else(|| look(part)));
+            }
+            logs
         }))
+    }
+
+    /// What a helper's log shows that it did.
+    pub(crate) fn activity_summary(&self, helper: &ChatId) -> Option<String> {
+        let mut transcript = Transcript::default();
+        let reader = self.open(helper).ok()?.reader();
+        let read = codec::read(helper, &reader, 1, |line| {
+            transcript.take_record(&line, self.tools);
+            ControlFlow::Continue(())
+        });
+        read.ok()?;
+        Some(activity::summary(transcript.entries()))
     }
 
     fn header(&self, id: &ChatId) -> Option<Header> {
@@ -140,9 +160,9 @@ impl Store {
     pub(crate) fn glimpse(&self, id: &ChatId) -> (String, String) {
         let mut state = State::default();
         let _ = self.place(id).read_anything(|record| {
-            codec::line(id, record)
-                .iter()
-                .for_each(|line| state.apply(line));
+            if let Ok(line) = codec::line(id, record) {
+                state.apply(&line, self.tools);
+            }
             if state.saved.title.is_empty() {
                 ControlFlow::Continue(())
             } else {
@@ -238,10 +258,10 @@ impl Store {
             if line.seq > seq {
                 return ControlFlow::Break(());
             }
-            state.apply(&line);
+            state.apply(&line, self.tools);
             copy.push([line])
         })?;
-        let mut chat = Chat::new(header, state, Rules::default());
+        let mut chat = Chat::new(header, state, Rules::default(), self.tools);
         chat.branch(cut, dropped.filter(|_| seq == reader.last_seq()));
         copy.finish(chat.saved())
     }
@@ -259,11 +279,20 @@ impl Store {
         }
         let mut copy = self.begin_copy(damaged, &header, encoding)?;
         let mut seqs = Vec::new();
+        let mut newer = None;
         let listed = self.place(damaged).read_anything(|record| {
-            seqs.extend(codec::line(damaged, record).map(|line| line.seq));
+            match codec::line(damaged, record) {
+                Ok(line) => seqs.push(line.seq),
+                Err(refusal) if record.seq > 0 => newer = Some(refusal),
+                Err(_) => {}
+            }
             ControlFlow::Continue(())
         });
-        let mut salvage = Salvage::new(header, &seqs);
+        // What a newer Oda wrote behind the damage would be left out without a word.
+        if let Some(refusal) = newer {
+            return Err(refusal);
+        }
+        let mut salvage = Salvage::new(header, &seqs, self.tools);
         let read = self
             .place(damaged)
             .read_anything(|record| match codec::line(damaged, record) {
@@ -285,11 +314,11 @@ impl Store {
         source: &ChatId,
         header: &Header,
         encoding: Encoding,
-    ) -> Result<Copy, Refusal> {
+    ) -> Result<ChatCopy, Refusal> {
         let id = header.id.clone();
         let log = NewLog::begin(self.place(&id), encoding, &codec::fields(header))
             .map_err(|error| codec::refusal(&id, error))?;
-        Ok(Copy {
+        Ok(ChatCopy {
             blobs: (self.blobs(source), self.blobs(&id)),
             id,
             log: Ok(log),
@@ -332,14 +361,14 @@ impl Store {
 }
 
 /// A new chat that is being written from another's records. The first error ends it.
-struct Copy {
+struct ChatCopy {
     id: ChatId,
     /// The other chat's files, and this one's.
     blobs: (Blobs, Blobs),
     log: Result<NewLog, Error>,
 }
 
-impl Copy {
+impl ChatCopy {
     fn push(&mut self, lines: impl IntoIterator<Item = Line>) -> ControlFlow<()> {
         if let Ok(log) = &mut self.log
             && let Err(error) = lines

@@ -1,310 +1,345 @@
 //! Carries out a chat's effects with the real model and tools, and mails back what came of them.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, mpsc};
+use std::path::Path;
+use std::sync::Arc;
 
 use oda_core::{
-    Budget, CallId, Chat, Code, Effect, Effort, HELPER_TOOL, HISTORY_TOOL, Header, Input, Intent,
-    ModelError, ModelErrorKind, Preflight, PreflightRequest, Preparation, Refusal, Request,
-    RequestPrefix, Settings, Ticket, ToolResult,
+    Budget, CallId, CallWork, Chat, Code, Effect, Effort, Header, Input, Intent, ModelError,
+    ModelErrorKind, Preflight, PreflightRequest, Preparation, Refusal, Request, RequestPrefix,
+    Settings, Ticket, ToolResult,
 };
 use oda_model::{Conversation, Model};
-use oda_tools::{Access, Action, McpConfig, Toolbox};
-use tokio::sync::{Mutex, watch};
+use oda_tools::{Access, Action, McpConfig, Scratch, Toolbox, Variables, lock};
+use tokio::sync::Mutex;
 use tokio::task::AbortHandle;
 use tokio_util::sync::CancellationToken;
 
-use crate::feed::Feed;
-use crate::handle::Tools;
-use crate::helper::{self, Assignment, ParentContext};
-use crate::owner::Mail;
-use crate::{Host, World, history};
-
-/// Sends a chat's owner an input. An owner that is gone needs none.
-#[derive(Clone)]
-pub(crate) struct Post(pub mpsc::Sender<Mail>);
-
-impl Post {
-    pub fn send(&self, input: Input) {
-        let _ = self.0.send(Mail::Input(input));
-    }
-}
+use crate::World;
+use crate::link::{ChatShared, Link, Post};
+use crate::services::Services;
+use crate::tools::{self, CallContext, HostAction, ParentContext, StartHelper};
 
 /// What a call will do once its start is saved.
-enum Planned {
-    Tool(Action),
-    Helper(Assignment),
-    History(String),
+enum PreparedCall {
+    Toolbox(Action),
+    Host(HostAction),
 }
 
-struct Talk {
+/// The model of the running turn, and the requests as they were encoded for it.
+struct ModelSession {
     conversation: Conversation,
     model: Option<(Arc<Model>, Option<Effort>)>,
 }
 
+/// What a toolbox was made with. Once that changes, the chat needs a new one.
+#[derive(Clone, Default, PartialEq)]
+struct ToolSetup {
+    mcp: BTreeMap<String, McpConfig>,
+    variables: Variables,
+}
+
 pub(crate) struct Worker {
-    host: Host,
+    services: Arc<Services>,
     post: Post,
-    feed: watch::Sender<Feed>,
-    /// In a helper: what it has of its parent's.
-    parent_context: Option<ParentContext>,
-    tools: watch::Sender<Tools>,
-    /// The MCP servers that the toolbox was made with.
-    made_with: BTreeMap<String, McpConfig>,
-    talk: Option<Arc<Mutex<Talk>>>,
+    shared: Arc<ChatShared>,
+    scratch: Scratch,
+    helpers: Arc<dyn StartHelper>,
+    /// Set in a helper.
+    parent: Option<ParentContext>,
+    tool_setup: ToolSetup,
+    session: Option<Arc<Mutex<ModelSession>>>,
     model_task: Option<AbortHandle>,
-    planned: HashMap<CallId, Planned>,
-    running: HashMap<CallId, CancellationToken>,
+    prepared: HashMap<CallId, PreparedCall>,
+    /// The calls of the latest step that have been started.
+    started: HashMap<CallId, CancellationToken>,
 }
 
 impl World for Worker {
-    fn plan(
-        &mut self,
-        chat: &Chat,
-        PreflightRequest {
-            call,
-            name,
-            arguments,
-            approved,
-        }: &PreflightRequest,
-    ) -> Preflight {
-        let (plan, planned) = match name.as_str() {
-            HELPER_TOOL => match Assignment::new(arguments) {
-                Ok(task) => (
-                    Preflight::Run(Some(Intent::Helper {
-                        chat: task.id.clone(),
-                    })),
-                    Some(Planned::Helper(task)),
-                ),
-                Err(result) => (Preflight::Done(result), None),
-            },
-            HISTORY_TOOL => match history::query(arguments) {
-                Ok(query) => (Preflight::Run(None), Some(Planned::History(query))),
-                Err(result) => (Preflight::Done(result), None),
-            },
-            _ => {
-                let permissions = self.settings(chat).permissions.unwrap_or_default();
-                let access = Access {
-                    permissions,
-                    approved: *approved,
-                    seen: &|path| chat.state().context.seen(path),
-                };
-                let (plan, action) = self.toolbox(chat.header()).plan(name, arguments, &access);
-                (plan, action.map(Planned::Tool))
-            }
+    fn preflight(&mut self, chat: &Chat, request: &PreflightRequest) -> Preflight {
+        let toolbox = self.toolbox(chat.header());
+        if let CallWork::Tool { name, arguments } = &request.work
+            && let Some(tool) = tools::find(name)
+        {
+            return match tool.preflight(arguments, self.call_context(chat, request.call, toolbox)) {
+                Ok(action) => {
+                    let intent = action.intent.clone();
+                    self.prepared
+                        .insert(request.call, PreparedCall::Host(action));
+                    Preflight::Run(intent)
+                }
+                Err(result) => Preflight::Done(result),
+            };
+        }
+        let access = Access {
+            permissions: self.settings(chat).permissions.unwrap_or_default(),
+            approved: request.approved,
+            seen: &|path| chat.state().context.seen(path),
         };
-        self.planned.extend(planned.map(|planned| (*call, planned)));
-        plan
+        let (preflight, action) = toolbox.preflight(&request.work, &access);
+        if let Some(action) = action {
+            self.prepared
+                .insert(request.call, PreparedCall::Toolbox(action));
+        }
+        preflight
     }
 
     fn evidence(&self, intent: &Intent) -> Option<String> {
-        self.host.store().evidence(intent)
+        self.services.store.evidence(intent)
     }
 }
 
 impl Worker {
     pub fn new(
-        host: Host,
-        post: Post,
-        feed: watch::Sender<Feed>,
-        tools: watch::Sender<Tools>,
-        parent_context: Option<ParentContext>,
+        services: Arc<Services>,
+        link: &Link,
+        scratch: Scratch,
+        helpers: Arc<dyn StartHelper>,
+        parent: Option<ParentContext>,
     ) -> Self {
-        let (made_with, planned, running) = Default::default();
         Self {
-            host,
-            post,
-            feed,
-            parent_context,
-            tools,
-            made_with,
-            talk: None,
+            services,
+            post: link.post(),
+            shared: link.shared.clone(),
+            scratch,
+            helpers,
+            parent,
+            tool_setup: ToolSetup::default(),
+            session: None,
             model_task: None,
-            planned,
-            running,
+            prepared: HashMap::new(),
+            started: HashMap::new(),
         }
     }
 
     /// The choices in force.
     pub fn settings(&self, chat: &Chat) -> Settings {
-        match &self.parent_context {
-            Some(parent_context) => parent_context.settings(),
-            None => self.host.settings(&chat.state().saved.settings),
+        match &self.parent {
+            Some(parent) => parent.settings(),
+            None => self.services.settings(
+                &lock(&self.shared.run).overrides,
+                &chat.state().saved.settings,
+            ),
         }
     }
 
     pub fn has_tools(&self) -> bool {
-        self.tools.borrow().toolbox.is_some()
+        lock(&self.shared.toolbox).is_some()
     }
 
     pub fn start(&mut self, chat: &Chat, effect: Effect) {
         match effect {
             Effect::Prepare { ticket } => self.prepare(chat, ticket),
             Effect::Request { ticket, request } => self.request(chat.header(), ticket, request),
-            Effect::CancelModel => self.model_task.take().iter().for_each(AbortHandle::abort),
+            Effect::CancelModel => self.cancel_model(),
             Effect::Run { call, allowance } => self.run(chat, call, allowance),
-            Effect::CancelCall { call } => self
-                .running
-                .remove(&call)
-                .iter()
-                .for_each(CancellationToken::cancel),
+            Effect::CancelCall { call } => match self.started.get(&call) {
+                Some(cancel) => cancel.cancel(),
+                // A panic came between the call's effect and its start.
+                None => self.post.send(Input::CallEnded {
+                    call,
+                    result: ToolResult::aborted(),
+                }),
+            },
             // A helper's changes are found with its parent's.
-            Effect::CollectChanges if self.parent_context.is_some() => self
-                .post
-                .send(Input::ChangesCollected { files: Vec::new() }),
+            Effect::CollectChanges if self.parent.is_some() => {
+                self.post
+                    .send(Input::ChangesCollected { files: Vec::new() });
+            }
             Effect::CollectChanges => {
                 let toolbox = self.toolbox(chat.header());
-                self.answer(async move { toolbox.changes().await }, |files| {
-                    Input::ChangesCollected {
-                        files: files.unwrap_or_default(),
-                    }
-                });
+                let collected = |files: Option<_>| Input::ChangesCollected {
+                    files: files.unwrap_or_default(),
+                };
+                self.spawn(async move { toolbox.changes().await }, collected);
             }
         }
     }
 
-    pub fn shut_down(&mut self) {
-        let mut taken = None;
-        self.tools.send_modify(|tools| taken = tools.toolbox.take());
-        if let Some(toolbox) = taken {
-            self.host.runtime().block_on(toolbox.shutdown());
+    pub fn close_unused_sandboxes(&self) {
+        let toolbox = lock(&self.shared.toolbox).clone();
+        if let Some(toolbox) = toolbox {
+            toolbox.close_unused_sandboxes();
         }
     }
 
-    /// Mails an answer whatever becomes of `work`, since a chat that gets none would wait for ever.
-    fn answer<T: Send + 'static>(
+    /// Ends all work, and lets go of every process, descriptor and cache. The next turn makes what
+    /// it needs again.
+    pub fn release(&mut self) {
+        self.cancel_model();
+        for (_, cancel) in self.started.drain() {
+            cancel.cancel();
+        }
+        self.prepared.clear();
+        self.session = None;
+        self.shut_down_tools();
+    }
+
+    fn cancel_model(&mut self) {
+        if let Some(task) = self.model_task.take() {
+            task.abort();
+        }
+    }
+
+    fn shut_down_tools(&mut self) {
+        let toolbox = lock(&self.shared.toolbox).take();
+        if let Some(toolbox) = toolbox {
+            self.services.runtime.block_on(toolbox.shut_down());
+        }
+    }
+
+    /// Runs `work`, and mails its `answer` even if it panics, since a chat that got none would wait
+    /// for ever.
+    fn spawn<T: Send + 'static>(
         &self,
         work: impl Future<Output = T> + Send + 'static,
-        input: impl FnOnce(Option<T>) -> Input + Send + 'static,
+        answer: impl FnOnce(Option<T>) -> Input + Send + 'static,
     ) -> AbortHandle {
-        let (task, post) = (self.host.runtime().spawn(work), self.post.clone());
+        let task = self.services.runtime.spawn(work);
         let abort = task.abort_handle();
-        self.host
-            .runtime()
-            .spawn(async move { post.send(input(task.await.ok())) });
+        let post = self.post.clone();
+        self.services
+            .runtime
+            .spawn(async move { post.send(answer(task.await.ok())) });
         abort
     }
 
     fn toolbox(&mut self, header: &Header) -> Arc<Toolbox> {
-        if let Some(parent_context) = &self.parent_context {
-            return parent_context.toolbox.clone();
+        if let Some(parent) = &self.parent {
+            return parent.toolbox.clone();
         }
-        if let Some(toolbox) = &self.tools.borrow().toolbox {
+        if let Some(toolbox) = &*lock(&self.shared.toolbox) {
             return toolbox.clone();
         }
-        self.made_with = self.mcp_servers();
-        let (environment, post) = (self.host.environment(), self.post.clone());
-        let (paths, blobs) = (self.host.paths(), self.host.store().blobs(&header.id));
+        self.tool_setup = self.wanted_tool_setup();
+        let loaded = self.services.loaded();
+        let blobs = self.services.store.blobs(&header.id);
+        let post = self.post.clone();
         let toolbox = Arc::new(Toolbox::new(oda_tools::Options {
             cwd: header.cwd.clone().into(),
             files_dir: blobs.own.clone(),
-            data_dir: paths.data.clone(),
-            config_dir: paths.config.clone(),
-            hidden_variables: environment.providers.key_variables(),
-            sandbox: environment.config.sandbox.clone(),
-            mcp: self.made_with.clone(),
+            data_dir: self.services.paths.data.clone(),
+            config_dir: self.services.paths.config.clone(),
+            variables: self.tool_setup.variables.clone(),
+            scratch: self.scratch.clone(),
+            hidden_variables: loaded.providers.key_variables(),
+            sandbox: loaded.config.sandbox.clone(),
+            mcp: self.tool_setup.mcp.clone(),
             http: oda_model::http_client,
             store: Arc::new(move |content| blobs.store(content).map(Into::into)),
             on_jobs: Arc::new(move |jobs| post.send(Input::Jobs(jobs))),
         }));
-        self.tools
-            .send_modify(|tools| tools.toolbox = Some(toolbox.clone()));
+        *lock(&self.shared.toolbox) = Some(toolbox.clone());
         toolbox
     }
 
-    fn mcp_servers(&self) -> BTreeMap<String, McpConfig> {
-        self.host
-            .environment()
-            .config
-            .mcp
-            .clone()
-            .into_iter()
-            .chain(self.tools.borrow().mcp.clone())
-            .collect()
+    fn wanted_tool_setup(&self) -> ToolSetup {
+        let run = lock(&self.shared.run);
+        let mut mcp = self.services.loaded().config.mcp.clone();
+        mcp.extend(run.mcp.clone());
+        ToolSetup {
+            mcp,
+            variables: run.variables.clone(),
+        }
     }
 
-    fn talk(&mut self, header: &Header) -> Arc<Mutex<Talk>> {
-        let talk = self.talk.get_or_insert_with(|| {
+    fn call_context<'c>(
+        &self,
+        chat: &'c Chat,
+        call: CallId,
+        toolbox: Arc<Toolbox>,
+    ) -> CallContext<'c> {
+        CallContext {
+            chat,
+            call,
+            services: self.services.clone(),
+            post: self.post.clone(),
+            helpers: self.helpers.clone(),
+            as_parent: ParentContext {
+                toolbox,
+                shared: self.shared.clone(),
+                settings_at_start: self.settings(chat),
+            },
+        }
+    }
+
+    fn session(&mut self, header: &Header) -> Arc<Mutex<ModelSession>> {
+        let session = self.session.get_or_insert_with(|| {
             let conversation =
-                Conversation::new(header.id.clone(), self.host.store().files_of(header));
-            Arc::new(Mutex::new(Talk {
+                Conversation::new(header.id.clone(), self.services.store.files_of(header));
+            Arc::new(Mutex::new(ModelSession {
                 conversation,
                 model: None,
             }))
         });
-        talk.clone()
+        session.clone()
     }
 
     fn prepare(&mut self, chat: &Chat, ticket: Ticket) {
-        if self.has_tools() && !chat.has_running_jobs() && self.made_with != self.mcp_servers() {
-            self.shut_down();
+        if !chat.has_running_jobs() && self.tool_setup != self.wanted_tool_setup() {
+            self.shut_down_tools();
         }
-        self.planned.clear();
-        let (host, header, settings) = (
-            self.host.clone(),
-            chat.header().clone(),
-            self.settings(chat),
-        );
-        let (toolbox, talk) = (self.toolbox(&header), self.talk(&header));
+        self.prepared.clear();
+        let services = self.services.clone();
+        let header = chat.header().clone();
+        let settings = self.settings(chat);
+        let toolbox = self.toolbox(&header);
+        let session = self.session(&header);
         let work = async move {
-            if !std::path::Path::new(&header.cwd).is_dir() {
+            if !Path::new(&header.cwd).is_dir() {
                 let message = format!(
                     "this chat's folder, {}, is gone; restore it or start a new chat",
                     header.cwd
                 );
                 return Err(Refusal::new(Code::ToolsUnavailable, message));
             }
-            let mut talk = talk.lock().await;
-            let (model, _) = talk.model.insert((
-                host.model(settings.model.as_deref()).await?,
-                settings.effort,
-            ));
-            // Only now, as finding the model may have taken its key out of the keychain.
-            host.environment()
-                .providers
-                .secrets()
-                .iter()
-                .for_each(|secret| toolbox.hide(secret));
-            let tools = toolbox
+            let mut session = session.lock().await;
+            let model = services.model(settings.model.as_deref()).await?;
+            session.model = Some((model.clone(), settings.effort));
+            // Keys are hidden only now, as finding the model may have taken one out of the keychain.
+            for secret in services.loaded().providers.secrets() {
+                toolbox.hide(&secret);
+            }
+            let prepared = toolbox
                 .prepare(settings.permissions.unwrap_or_default())
                 .await;
-            let prefix = Arc::new(RequestPrefix::new(
-                &header.cwd,
-                tools.tools,
-                header.helper_of.is_some(),
-            ));
+            let is_helper = header.helper_of.is_some();
+            let specs = [prepared.tools, tools::specs(is_helper)].concat();
             Ok(Preparation {
                 model: model.info(),
-                prefix,
-                instructions: tools.instructions,
-                notices: tools.notices,
+                prefix: Arc::new(RequestPrefix::new(&header.cwd, specs, is_helper)),
+                instructions: prepared.instructions,
+                notices: prepared.notices,
             })
         };
-        let fault = || Err(Refusal::new(Code::ToolsUnavailable, FAULT));
-        self.model_task = Some(self.answer(work, move |result| Input::Prepared {
+        let answer = move |result: Option<_>| Input::Prepared {
             ticket,
-            result: result.unwrap_or_else(fault),
-        }));
+            result: result.unwrap_or_else(|| Err(Refusal::fault())),
+        };
+        self.model_task = Some(self.spawn(work, answer));
     }
 
     fn request(&mut self, header: &Header, ticket: Ticket, request: Request) {
-        let (talk, post) = (self.talk(header), self.post.clone());
+        let session = self.session(header);
+        let post = self.post.clone();
         let work = async move {
-            let Talk {
+            let ModelSession {
                 conversation,
                 model,
-            } = &mut *talk.lock().await;
+            } = &mut *session.lock().await;
             let (model, effort) = model.as_ref()?;
-            let tell = || {
+            let tell_of_model = || {
                 post.send(Input::Learned {
                     ticket,
                     window: model.info().window,
                     rates: model.rates(),
                 })
             };
-            let mut first_delta = Some(tell);
+            let mut is_first_delta = true;
             let mut on_delta = |channel, text: &str| {
-                first_delta.take().iter().for_each(|tell| tell());
+                if std::mem::take(&mut is_first_delta) {
+                    tell_of_model();
+                }
                 post.send(Input::Delta {
                     ticket,
                     channel,
@@ -314,52 +349,47 @@ impl Worker {
             let result = conversation
                 .send(model, *effort, &request, &mut on_delta)
                 .await;
-            Some(result.inspect(|_| tell()))
+            if result.is_ok() {
+                tell_of_model();
+            }
+            Some(result)
         };
         let fault = || {
             Err(ModelError {
                 kind: ModelErrorKind::Final,
-                message: FAULT.to_owned(),
+                message: Refusal::fault().message,
             })
         };
-        self.model_task = Some(self.answer(work, move |result| Input::Completed {
+        let answer = move |result: Option<Option<_>>| Input::Completed {
             ticket,
             result: result.flatten().unwrap_or_else(fault),
-        }));
+        };
+        self.model_task = Some(self.spawn(work, answer));
     }
 
     fn run(&mut self, chat: &Chat, call: CallId, allowance: Budget) {
         let cancel = CancellationToken::new();
-        self.running.retain(|running, _| running.step == call.step);
-        self.running.insert(call, cancel.clone());
-        let (toolbox, post) = (self.toolbox(chat.header()), self.post.clone());
-        let ended = move |result: Option<ToolResult>| Input::CallEnded {
+        let answer = move |result: Option<ToolResult>| Input::CallEnded {
             call,
-            result: result.unwrap_or_else(|| ToolResult::error(FAULT)),
+            result: result.unwrap_or_else(|| Refusal::fault().into()),
         };
-        match self.planned.remove(&call) {
-            Some(Planned::Tool(action)) => {
-                let output = move |text| post.send(Input::Output { call, text });
-                self.answer(
-                    async move { toolbox.run(action, cancel, &output).await },
-                    ended,
+        match self.prepared.remove(&call) {
+            Some(PreparedCall::Toolbox(action)) => {
+                let toolbox = self.toolbox(chat.header());
+                let post = self.post.clone();
+                let output = Arc::new(move |text| post.send(Input::Output { call, text }));
+                let cancel = cancel.clone();
+                self.spawn(
+                    async move { toolbox.run(action, cancel, output).await },
+                    answer,
                 );
             }
-            Some(Planned::Helper(assignment)) => {
-                let parent_context =
-                    ParentContext::new(toolbox, self.feed.clone(), self.settings(chat));
-                let helper = assignment.start(&self.host, chat, allowance, parent_context);
-                self.answer(helper::supervise(helper, call, post, cancel), ended);
+            Some(PreparedCall::Host(action)) => {
+                self.spawn((action.work)(cancel.clone(), allowance), answer);
             }
-            Some(Planned::History(query)) => {
-                self.answer(
-                    history::search(self.feed.borrow().clone(), query, cancel),
-                    ended,
-                );
-            }
-            None => post.send(ended(None)),
+            None => self.post.send(answer(None)),
         }
+        self.started.retain(|started, _| started.step == call.step);
+        self.started.insert(call, cancel);
     }
 }
-
-const FAULT: &str = "this failed because of a fault in Oda itself; try again, and please report it";

@@ -20,6 +20,9 @@ impl Log {
             return Ok(());
         }
         self.check_unchanged()?;
+        if self.outline.version < frame::VERSION && !records.is_empty() {
+            self.migrate()?;
+        }
         let mut lines = Vec::new();
         self.reader().read(self.outline.end.next_seq, |record| {
             lines.push([record.json, b"\n"].concat());
@@ -144,8 +147,9 @@ impl Log {
         if self.name_dirty {
             self.place.disk.sync_folder(&self.place.folder)?;
         }
-        (self.dirty, self.name_dirty, self.outline.synced) =
-            (false, false, self.outline.end.offset);
+        self.dirty = false;
+        self.name_dirty = false;
+        self.outline.synced = self.outline.end.offset;
         Ok(())
     }
 
@@ -198,7 +202,8 @@ impl Log {
         if self.stat.length > end {
             self.outline.tail.get_or_insert_default();
         }
-        (writer.committed, self.dirty) = (self.outline.clone(), true);
+        writer.committed = self.outline.clone();
+        self.dirty = true;
         match restored {
             Ok(()) => Error::Save {
                 path: self.path(),
@@ -226,7 +231,7 @@ fn write_again(file: &mut dyn DiskFile, range: Range<u64>) -> io::Result<()> {
     Ok(())
 }
 
-fn add_to_side_file(place: &Place, path: &Path, tail: &[u8]) -> io::Result<()> {
+pub(crate) fn add_to_side_file(place: &Place, path: &Path, tail: &[u8]) -> io::Result<()> {
     let mut bytes = Vec::new();
     if let Some(mut earlier) = if_found(place.disk.open(path, false))? {
         earlier.read_to_end(&mut bytes)?;

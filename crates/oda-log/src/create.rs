@@ -76,6 +76,7 @@ impl NewLog {
         };
         log.push(header_fields)?;
         log.outline.header = log.lines.concat();
+        log.outline.version = frame::VERSION;
         log.write().map_err(|source| log.temporary.error(source))?;
         Ok(log)
     }
@@ -140,7 +141,8 @@ impl NewLog {
             committed: self.outline,
             _lock: self.lock,
         });
-        (log.dirty, log.name_dirty) = (false, false);
+        log.dirty = false;
+        log.name_dirty = false;
         Ok(log)
     }
 }

@@ -11,6 +11,8 @@ pub enum Error {
     WriterHeld,
     #[error("the log has format version {0}")]
     Version(u64),
+    #[error("record {0} was written by a newer Oda")]
+    NewerRecord(u64),
     #[error("the log has no valid header")]
     NoHeader,
     #[error(

@@ -4,7 +4,8 @@ use std::io::{self, Write};
 
 use zstd::stream::raw::CParameter;
 
-pub const VERSION: u64 = 1;
+/// The format that is written. Every earlier one is read, and is migrated at its first write.
+pub const VERSION: u64 = 2;
 
 /// Far above the largest real record, a compaction of a full window.
 pub const MAX_RECORD_BYTES: usize = 64 << 20;

@@ -1,6 +1,6 @@
 //! A chat's append-only log: framing, scanning, appending, rollback, the writer's lock and stored files.
 //!
-//! Everything here is synchronous. A record is opaque JSON, apart from the two questions in [`Kinds`].
+//! Everything here is synchronous. A record is opaque JSON, apart from the questions in [`Kinds`].
 //! `docs/log-format.md` describes the bytes and what is assumed of the disk.
 
 mod append;
@@ -11,6 +11,7 @@ mod error;
 mod frame;
 mod input;
 mod log;
+mod migrate;
 mod reader;
 mod scan;
 mod walk;

@@ -5,14 +5,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::disk::if_found;
-use crate::scan::{Mark, Outline, Scan};
-use crate::{Disk, DiskFile, Encoding, Error, Lock, Reader, Stat};
+use crate::scan::{Mark, Outline, Scan, version};
+use crate::{Disk, DiskFile, Encoding, Error, Lock, Reader, Record, Stat};
 
-/// The two things that the log asks about a record's fields.
+/// What the log asks about a record's fields.
 #[derive(Clone, Copy)]
 pub struct Kinds {
     /// Such a record is a save of its own, which makes it proof that everything before it was committed.
     pub ends_turn: fn(&[u8]) -> bool,
+    /// A log with any other record is refused, wherever that record lies.
+    pub is_known: fn(&[u8]) -> bool,
     /// Replay can start at such a record.
     pub holds_state: fn(&[u8]) -> bool,
 }
@@ -61,8 +63,14 @@ impl Place {
 pub struct Observed {
     pub(crate) length: u64,
     pub(crate) identity: (u64, u64),
-    /// The header's checksum, which tells a chat from a later one under the same name.
+    /// A checksum of the header's fields, which tells a chat from a later one under the same name.
     pub(crate) header: u32,
+    pub(crate) version: u64,
+}
+
+/// A migration leaves it as it is.
+fn header_checksum(json: &[u8]) -> u32 {
+    crc32fast::hash(Record::parse(json).map_or(json, |header| header.fields))
 }
 
 pub(crate) fn check_prefix(stat: &Stat, length: u64, identity: (u64, u64)) -> Result<(), Error> {
@@ -241,16 +249,20 @@ impl Log {
         // A copy may take the lock, write and let go between any two of these looks, but not unnoticed by all.
         let held_before = is_held(&self.place);
         let stat = self.read_stat()?;
-        if let Some(observed) = self
-            .observed
-            .filter(|_| stat != self.stat || self.outline.next_seq == 0)
+        let mut was_migrated = false;
+        if let Some(observed) = self.observed
+            && (stat != self.stat || self.outline.next_seq == 0)
         {
             if self.is_another_than(&observed) {
                 return Err(Error::NotFound);
             }
-            check_prefix(&stat, observed.length, observed.identity)?;
+            if self.was_migrated_since(&observed) {
+                was_migrated = true;
+            } else {
+                check_prefix(&stat, observed.length, observed.identity)?;
+            }
         }
-        let known = self.outline.next_seq > 0;
+        let known = self.outline.next_seq > 0 && !was_migrated;
         // What a failed rollback left behind must not be read back, even if the file's time is not known.
         let same = stat == self.stat
             || (self.cut_unsynced
@@ -284,7 +296,15 @@ impl Log {
         self.drop_unrecorded = side_file
             .map_err(|source| self.read_error(source))?
             .is_some();
-        (self.outline, self.stat, self.held_elsewhere, self.dirty) = (outline, stat, held, true);
+        self.outline = outline;
+        self.stat = stat;
+        self.held_elsewhere = held;
+        if was_migrated {
+            // The other copy may have been killed before it made the new name durable.
+            self.name_dirty = true;
+            self.observed = None;
+        }
+        self.dirty = true;
         if !held {
             self.observe();
         }
@@ -293,11 +313,12 @@ impl Log {
 
     /// Notes that every whole unit is committed.
     pub(crate) fn observe(&mut self) {
-        let header = crc32fast::hash(self.header().trim_ascii());
+        let header = header_checksum(self.header());
         self.observed = Some(Observed {
             length: self.outline.end.offset,
             identity: self.stat.identity,
             header,
+            version: self.outline.version,
         });
     }
 
@@ -305,7 +326,14 @@ impl Log {
     fn is_another_than(&self, observed: &Observed) -> bool {
         self.place
             .read_header()
-            .is_some_and(|header| crc32fast::hash(&header) != observed.header)
+            .is_some_and(|header| header_checksum(&header) != observed.header)
+    }
+
+    /// Whether another copy has replaced the file that was observed with one of a later format.
+    fn was_migrated_since(&self, observed: &Observed) -> bool {
+        self.place
+            .read_header()
+            .is_some_and(|header| version(&header) > Some(observed.version))
     }
 
     fn read_stat(&self) -> Result<Stat, Error> {
@@ -321,7 +349,7 @@ impl Log {
         }
     }
 
-    fn scan(&self, from: Outline, stat: Stat) -> Result<Outline, Error> {
+    pub(crate) fn scan(&self, from: Outline, stat: Stat) -> Result<Outline, Error> {
         let start = from.end.offset;
         let range = start..stat.length;
         let mut scan = Scan::new(from, &self.place.kinds);

@@ -3,6 +3,7 @@
 //! | After the last good record come | Verdict |
 //! |---|---|
 //! | no bytes | clean |
+//! | a valid record of an unknown kind, anywhere | a newer Oda's: refused |
 //! | a valid, later turn end, anywhere | damage: refused |
 //! | other valid records, or a bad unit that was written to its end | a tail that drops records |
 //! | anything else | a torn tail |
@@ -36,6 +37,7 @@ pub(crate) struct Tail {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Outline {
     pub header: Vec<u8>,
+    pub version: u64,
     pub marks: Arc<Vec<Mark>>,
     /// The end of the last whole unit.
     pub end: Mark,
@@ -60,7 +62,8 @@ impl Outline {
 
     /// Forgets the tail, with the records that were recovered from it.
     pub fn forget_tail(&mut self) {
-        (self.next_seq, self.tail) = (self.end.next_seq, None);
+        self.next_seq = self.end.next_seq;
+        self.tail = None;
         self.state_seq.take_if(|seq| *seq >= self.next_seq);
     }
 
@@ -118,15 +121,21 @@ impl<'k> Scan<'k> {
     /// The version comes before the checksum, which another version may compute in another way.
     fn header(&mut self, line: &[u8], valid: bool) {
         match version(line) {
-            Some(VERSION) if valid => {
-                (self.outline.header, self.outline.next_seq) = (line.to_vec(), 1)
+            Some(version @ 1..=VERSION) if valid => {
+                self.outline.header = line.to_vec();
+                self.outline.version = version;
+                self.outline.next_seq = 1;
             }
-            Some(VERSION) | None => self.refusal = Some(Error::NoHeader),
+            Some(1..=VERSION) | None => self.refusal = Some(Error::NoHeader),
             Some(other) => self.refusal = Some(Error::Version(other)),
         }
     }
 
     fn record(&mut self, record: Record) {
+        if record.seq > 0 && !(self.kinds.is_known)(record.fields) {
+            self.refusal = Some(Error::NewerRecord(record.seq));
+            return;
+        }
         let outline = &mut self.outline;
         if outline.tail.is_none() && record.seq == outline.next_seq {
             return outline.count(record.fields, self.kinds);
@@ -152,7 +161,7 @@ impl<'k> Scan<'k> {
     }
 }
 
-fn version(line: &[u8]) -> Option<u64> {
+pub(crate) fn version(line: &[u8]) -> Option<u64> {
     serde_json::from_slice::<serde_json::Value>(trim(line))
         .ok()?
         .get("version")?

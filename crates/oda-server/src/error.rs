@@ -34,8 +34,10 @@ impl IntoResponse for ApiError {
             Code::SessionNotFound | Code::RequestNotFound => StatusCode::NOT_FOUND,
             Code::PromptTooLarge | Code::RequestTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Code::ModelFailed | Code::ModelNone => StatusCode::FAILED_DEPENDENCY,
-            Code::SessionUnreadable => StatusCode::INTERNAL_SERVER_ERROR,
-            Code::ShuttingDown | Code::SessionBusy => StatusCode::SERVICE_UNAVAILABLE,
+            Code::SessionUnreadable | Code::Fault => StatusCode::INTERNAL_SERVER_ERROR,
+            Code::ShuttingDown | Code::SessionBusy | Code::Shortage => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
             Code::SessionSaveFailed => StatusCode::INSUFFICIENT_STORAGE,
             _ => StatusCode::CONFLICT,
         };

@@ -93,7 +93,7 @@ impl Server {
     }
 
     /// Lets `oda chat` find and join this server for as long as it runs.
-    pub fn invite(&mut self) {
+    pub fn publish_port(&mut self) {
         self.port_file = discovery::PortFile::create(self.app.host.paths(), self.port).ok();
     }
 

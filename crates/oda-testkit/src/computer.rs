@@ -159,11 +159,14 @@ impl Computer {
     }
 
     pub fn serve(&self) -> WebServer {
-        let spawned = self
-            .command(&["web", "--port", "0", "--no-open"])
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn();
+        WebServer::start(self.command(&["web", "--port", "0", "--no-open"]))
+    }
+}
+
+impl WebServer {
+    /// `command` is one for `oda web`.
+    pub fn start(mut command: Command) -> Self {
+        let spawned = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
         let mut process = RunningOda(spawned.expect("oda starts"));
         let line = BufReader::new(process.stdout.take().expect("a pipe"))
             .lines()

@@ -14,11 +14,12 @@ use oda_core::{FileChange, Permissions};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe::{Receiver, Sender};
 
-use crate::files::{MAX_DIFF_BYTES, change, content};
+use crate::content::{MAX_DIFF_BYTES, change, read_whole};
 use crate::os::Launcher;
 use crate::policy::{Places, repository_root};
+use crate::script::spawn_of;
 use crate::workspace::Workspace;
-use crate::{lock, shell};
+use crate::{lock, on_thread};
 
 const MAX_CHANGES: usize = 200;
 const MAX_DIFFS_BYTES: usize = 256_000;
@@ -134,9 +135,7 @@ impl Changes {
                 }
                 changes
             };
-            changes = tokio::task::spawn_blocking(add_written)
-                .await
-                .unwrap_or_default();
+            changes = on_thread(add_written).await.unwrap_or_default();
         }
         let mut room = MAX_DIFFS_BYTES;
         let within_bounds = |mut change: FileChange| {
@@ -156,7 +155,7 @@ impl Changes {
 
 impl Written {
     fn compare(self, path: &Path, workspace: &Workspace) -> Option<FileChange> {
-        match content(path).ok().filter(|_| !self.forgotten) {
+        match read_whole(path).ok().filter(|_| !self.forgotten) {
             None => Some(without_diff(self.name)),
             Some(now) if now == self.before => None,
             Some(now) => Some(change(
@@ -192,10 +191,9 @@ struct Snapshot {
 
 impl Snapshot {
     async fn take(workspace: Arc<Workspace>, permissions: Permissions) -> io::Result<Self> {
-        let places = workspace.places()?;
+        let places = workspace.current_places()?;
         repository_root(&places.cwd).ok_or(io::ErrorKind::NotFound)?;
-        let launcher =
-            tokio::task::spawn_blocking(move || workspace.launcher(permissions)).await??;
+        let launcher = on_thread(move || workspace.launcher(permissions)).await??;
         let mut snapshot = Self {
             launcher,
             places,
@@ -277,7 +275,7 @@ impl Snapshot {
     async fn git(&self, script: &str, input: &[u8]) -> io::Result<Vec<u8>> {
         let ((stdin, feed), (printed, stdout)) = (io::pipe()?, io::pipe()?);
         let nowhere = File::options().write(true).open("/dev/null")?;
-        let spawn = shell::script(
+        let spawn = spawn_of(
             &format!("{PRELUDE}{script}"),
             &self.places,
             self.permissions,

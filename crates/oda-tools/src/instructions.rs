@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use oda_core::text::{is_blank, one_line, shorten};
 
-use crate::files::{Text, read_start};
+use crate::content::Text;
+use crate::os::read_start;
 use crate::policy::{PRIVATE, Private, real, repository_root};
 use crate::workspace::Workspace;
 

@@ -9,7 +9,7 @@ use image::{
 };
 use oda_core::Image;
 
-use crate::files::Text;
+use crate::content::Text;
 use crate::workspace::Workspace;
 
 const MAX_SIDE: u32 = 2000;

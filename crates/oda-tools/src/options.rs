@@ -8,6 +8,8 @@ use std::sync::Arc;
 use oda_core::{Hash, Job};
 use serde::Deserialize;
 
+use crate::{Scratch, Variables};
+
 /// The `[sandbox]` section of the config.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -47,6 +49,9 @@ pub struct Options {
     pub data_dir: PathBuf,
     /// Holds the personal `AGENTS.md` and `skills/`. It may be `data_dir`.
     pub config_dir: PathBuf,
+    /// What commands and MCP servers get their environment from.
+    pub variables: Variables,
+    pub scratch: Scratch,
     /// Removed from the environment of commands and MCP servers.
     pub hidden_variables: Vec<String>,
     pub sandbox: SandboxConfig,

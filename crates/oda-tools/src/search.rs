@@ -1,4 +1,4 @@
-//! The `grep` and `glob` tools, and the completion of paths.
+//! Finding files and the lines in them, and completing paths.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,14 +11,14 @@ use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContex
 use ignore::WalkBuilder;
 use oda_core::text::shorten;
 use oda_core::{Permissions, ToolResult};
-use serde::Deserialize;
+
 use tokio_util::sync::CancellationToken;
 
 use crate::files::{cannot, readable};
 use crate::os::Folder;
 use crate::policy::{Places, repository_root};
 use crate::secrets::Secrets;
-use crate::toolbox::{Access, Halt};
+
 use crate::workspace::Workspace;
 
 const MAX_LINES: usize = 500;
@@ -32,21 +32,6 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// Completion answers a key press, so it looks at no more than this.
 const MAX_COMPLETION_ENTRIES: usize = 50_000;
 const COMPLETION_PATIENCE: Duration = Duration::from_millis(300);
-
-#[derive(Deserialize)]
-pub struct GrepArguments {
-    pattern: String,
-    path: Option<String>,
-    glob: Option<String>,
-    ignore_case: Option<bool>,
-    context: Option<usize>,
-}
-
-#[derive(Deserialize)]
-pub struct GlobArguments {
-    pattern: String,
-    path: Option<String>,
-}
 
 pub struct Search {
     places: Arc<Places>,
@@ -87,49 +72,45 @@ fn bad_pattern(cause: impl std::fmt::Display) -> ToolResult {
 }
 
 impl Search {
-    pub fn plan_grep(
-        arguments: GrepArguments,
-        workspace: &Workspace,
-        access: &Access,
-    ) -> Result<Self, Halt> {
-        let mut builder = RegexMatcherBuilder::new();
-        builder
-            .case_insensitive(arguments.ignore_case == Some(true))
+    /// Has the search give the lines that match a regular expression, in place of the files.
+    pub fn for_lines(
+        self,
+        pattern: &str,
+        ignore_case: bool,
+        context: usize,
+    ) -> Result<Self, ToolResult> {
+        let matcher = RegexMatcherBuilder::new()
+            .case_insensitive(ignore_case)
             .multi_line(true)
             .crlf(true)
-            .size_limit(10 << 20);
-        let matcher = builder
+            .size_limit(10 << 20)
             .line_terminator(Some(b'\n'))
-            .build(&arguments.pattern)
+            .build(pattern)
             .map_err(bad_pattern)?;
-        let grep = Some((matcher, arguments.context.unwrap_or(0).min(MAX_CONTEXT)));
-        let files = GlobArguments {
-            pattern: arguments.glob.unwrap_or_default(),
-            path: arguments.path,
-        };
         Ok(Self {
-            grep,
-            ..Self::plan_glob(files, workspace, access)?
+            grep: Some((matcher, context.min(MAX_CONTEXT))),
+            ..self
         })
     }
 
-    pub fn plan_glob(
-        arguments: GlobArguments,
+    /// A search for the files below `path` that match a glob. An empty glob matches all.
+    pub fn of_files(
+        glob: &str,
+        path: Option<String>,
         workspace: &Workspace,
-        access: &Access,
-    ) -> Result<Self, Halt> {
-        let (places, permissions) = (workspace.places()?, access.permissions);
-        let mut path = arguments
-            .path
+        permissions: Permissions,
+    ) -> Result<Self, ToolResult> {
+        let places = workspace.places()?;
+        let mut path = path
             .filter(|path| !path.is_empty())
             .unwrap_or_else(|| ".".to_owned());
-        let excluded = arguments
-            .pattern
-            .strip_prefix('!')
-            .map(|rest| rest.trim_start_matches("./").trim_end_matches('/'));
-        let (excludes, pattern) = (excluded.is_some(), excluded.unwrap_or(&arguments.pattern));
+        let excludes = glob.starts_with('!');
+        let pattern = match glob.strip_prefix('!') {
+            Some(excluded) => excluded.trim_start_matches("./").trim_end_matches('/'),
+            None => glob,
+        };
         if pattern.len() > MAX_PATTERN_BYTES || pattern.matches('{').count() > 32 {
-            return Err(bad_pattern("it is too long").into());
+            return Err(bad_pattern("it is too long"));
         }
         // The walk starts at the folders that the pattern spells out.
         let literal = &pattern[..pattern

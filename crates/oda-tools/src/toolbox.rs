@@ -1,29 +1,23 @@
 //! One chat's tools, as the host sees them.
 
-use std::io;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, Mutex};
 
 use oda_core::text::{head_and_tail, one_line};
 use oda_core::{
-    Approval, Code, FileChange, Hash, Permissions, Preflight, Refusal, ToolResult, ToolSpec,
-    parse_arguments,
+    CallWork, Code, FileChange, Grant, Permissions, Preflight, Refusal, ToolResult, ToolSpec,
 };
 use tokio_util::sync::CancellationToken;
 
 use crate::changes::Changes;
-use crate::files::{Read, Write};
-use crate::mcp::{McpCall, Servers};
-use crate::search::Search;
-use crate::shell::{Bash, Jobs, JobsArguments};
+use crate::files::Pages;
+use crate::mcp::Servers;
+use crate::shell::Jobs;
+use crate::tools::{self, ToolState};
 use crate::workspace::Workspace;
-use crate::{Options, instructions, lock};
+use crate::{Access, Action, OnOutput, Options, instructions, lock, on_thread};
 
 const MAX_NOTICES: usize = 20;
 const MAX_RESULT_BYTES: usize = 80_000;
-
-static BUILT_IN: LazyLock<Vec<ToolSpec>> = LazyLock::new(|| {
-    serde_json::from_str(include_str!("../prompts/tools.json")).expect("a test reads this file")
-});
 
 /// What a turn starts with.
 #[derive(Clone, Debug, PartialEq)]
@@ -35,285 +29,161 @@ pub struct Prepared {
     pub notices: Vec<Refusal>,
 }
 
-pub struct Access<'a> {
-    pub permissions: Permissions,
-    /// The user allowed what planning this call asked for.
-    pub approved: bool,
-    /// The hash in the last `SeenFile` for a path.
-    pub seen: &'a dyn Fn(&str) -> Option<Hash>,
-}
-
-impl Access<'_> {
-    pub(crate) fn require(&self, approval: Approval) -> Result<(), Halt> {
-        if self.approved {
-            Ok(())
-        } else {
-            Err(Halt::Ask(approval))
-        }
-    }
-}
-
-/// Why planning gave no action.
-pub(crate) enum Halt {
-    Ask(Approval),
-    Done(ToolResult),
-}
-
-impl From<ToolResult> for Halt {
-    fn from(result: ToolResult) -> Self {
-        Self::Done(result)
-    }
-}
-
-impl From<io::Error> for Halt {
-    fn from(error: io::Error) -> Self {
-        Self::Done(ToolResult::error(error))
-    }
-}
-
-/// A call that has been planned and may run.
-pub struct Action {
-    work: Work,
-    permissions: Permissions,
-}
-
-enum Work {
-    Bash(Bash),
-    Read(Read),
-    Write(Write),
-    Search(Box<Search>),
-    Jobs(JobsArguments),
-    Mcp(McpCall),
-}
-
 /// Dropping it ends the chat's jobs and MCP servers.
 pub struct Toolbox {
-    workspace: Arc<Workspace>,
-    jobs: Arc<Jobs>,
-    changes: Arc<Changes>,
+    state: Arc<ToolState>,
     servers: Servers,
-    /// The last question, with the name and arguments of its call.
-    asked: Mutex<Option<(String, String, Approval)>>,
+    /// The last call that had to ask, and the grants that it asked for.
+    last_asked: Mutex<Option<(CallWork, Vec<Grant>)>>,
 }
 
 impl Toolbox {
     /// Does no I/O and needs no runtime.
     pub fn new(options: Options) -> Self {
         let workspace = Arc::new(Workspace::new(options));
-        let (jobs, changes) = (
-            Jobs::new(workspace.clone()).into(),
-            Changes::new(workspace.clone()).into(),
-        );
         Self {
             servers: Servers::new(&workspace),
-            jobs,
-            changes,
-            workspace,
-            asked: None.into(),
+            state: Arc::new(ToolState {
+                jobs: Arc::new(Jobs::new(workspace.clone())),
+                changes: Changes::new(workspace.clone()),
+                pages: Pages::default(),
+                workspace,
+            }),
+            last_asked: Mutex::default(),
         }
     }
 
     /// From now on, `secret` is scrubbed from every result, live output, diff and stored output.
     pub fn hide(&self, secret: &str) {
-        self.workspace.secrets.add(secret);
+        self.state.workspace.secrets.add(secret);
     }
 
     /// Call it at each turn's start. It may be dropped midway.
     pub async fn prepare(&self, permissions: Permissions) -> Prepared {
-        self.workspace.forget_guards();
-        let (served, mut problems) = self.servers.prepare(permissions).await;
-        if let Some(cause) = self
-            .workspace
-            .sandbox_failure()
-            .filter(|_| permissions != Permissions::Full)
+        let workspace = &self.state.workspace;
+        workspace.forget_guards();
+        let (mcp_tools, mut problems) = self.servers.prepare(permissions).await;
+        if permissions != Permissions::Full
+            && let Some(cause) = workspace.reason_for_no_sandbox()
         {
             problems.push(format!(
                 "There is no sandbox: {cause}. Every command asks for approval."
             ));
         }
-        let instructions = instructions::gather(&self.workspace, &mut problems);
+        let instructions = instructions::gather(workspace, &mut problems);
         let notice =
-            |problem| Refusal::new(Code::ToolsUnavailable, self.workspace.secrets.text(problem));
+            |problem| Refusal::new(Code::ToolsUnavailable, workspace.secrets.text(problem));
         Prepared {
-            tools: BUILT_IN.iter().cloned().chain(served).collect(),
+            tools: [tools::specs(), mcp_tools].concat(),
             instructions,
             notices: problems.into_iter().take(MAX_NOTICES).map(notice).collect(),
         }
     }
 
-    /// Looks at a call without acting on it. It may block for some milliseconds, as when it starts the sandbox.
-    pub fn plan(
-        &self,
-        name: &str,
-        arguments: &str,
-        access: &Access,
-    ) -> (Preflight, Option<Action>) {
-        match self.plan_as_asked(name, arguments, access) {
-            Ok(work) => {
-                let intent = if let Work::Write(write) = &work {
-                    Some(write.intent())
-                } else {
-                    None
-                };
-                (
-                    Preflight::Run(intent),
-                    Some(Action {
-                        work,
-                        permissions: access.permissions,
-                    }),
-                )
+    /// Looks at a call without acting on it. It may block for some milliseconds, as when it starts
+    /// the sandbox.
+    pub fn preflight(&self, work: &CallWork, access: &Access) -> (Preflight, Option<Action>) {
+        let action = match self.action_for(work, access) {
+            Ok(action) => action,
+            Err(result) => return (Preflight::Done(self.scrubbed(result)), None),
+        };
+        if let Some(approval) = &action.approval {
+            let mut last_asked = lock(&self.last_asked);
+            if !access.approved {
+                *last_asked = Some((work.clone(), approval.grants()));
+                return (Preflight::Ask(approval.clone()), None);
             }
-            Err(Halt::Ask(approval)) => {
-                *lock(&self.asked) =
-                    Some((name.to_owned(), arguments.to_owned(), approval.clone()));
-                (Preflight::Ask(approval), None)
+            // While the user thinks, a job can point a link elsewhere.
+            let shown = last_asked.take_if(|(asked, _)| asked == work);
+            if shown.is_some_and(|(_, grants)| grants != approval.grants()) {
+                let cause = "the call would now do something else than what was approved, as when a path \
+                             leads to another file. Nothing was done.";
+                return (Preflight::Done(ToolResult::error(cause)), None);
             }
-            Err(Halt::Done(result)) => (Preflight::Done(self.scrubbed(result)), None),
         }
+        (Preflight::Run(action.intent.clone()), Some(action))
     }
 
-    /// While the user thinks, a job can point a link elsewhere. An approval holds only for what was shown.
-    fn plan_as_asked(&self, name: &str, arguments: &str, access: &Access) -> Result<Work, Halt> {
-        let asked = lock(&self.asked)
-            .take_if(|asked| access.approved && asked.0 == name && asked.1 == arguments);
-        let work = self.plan_work(name, arguments, access)?;
-        match (&work, asked) {
-            (Work::Write(write), Some((_, _, shown))) if write.approval().is_some_and(|now| *now != shown) => {
-                Err(ToolResult::error("the path now leads to another file than the approved one. Nothing was written.")
-                    .into())
-            }
-            _ => Ok(work),
-        }
-    }
-
-    fn plan_work(&self, name: &str, arguments: &str, access: &Access) -> Result<Work, Halt> {
-        let workspace = &self.workspace;
-        Ok(match name {
-            "bash" => Work::Bash(Bash::plan(parse_arguments(arguments)?, workspace, access)?),
-            "read" => Work::Read(Read::plan(parse_arguments(arguments)?, workspace, access)?),
-            "write" => Work::Write(Write::plan_write(
-                parse_arguments(arguments)?,
-                workspace,
-                access,
-            )?),
-            "edit" => Work::Write(Write::plan_edit(
-                parse_arguments(arguments)?,
-                workspace,
-                access,
-            )?),
-            "grep" => Work::Search(
-                Search::plan_grep(parse_arguments(arguments)?, workspace, access)?.into(),
-            ),
-            "glob" => Work::Search(
-                Search::plan_glob(parse_arguments(arguments)?, workspace, access)?.into(),
-            ),
-            "jobs" => Work::Jobs(parse_arguments(arguments)?),
-            _ => {
-                let unknown = || {
-                    ToolResult::error(format!(
+    fn action_for(&self, work: &CallWork, access: &Access) -> Result<Action, ToolResult> {
+        let state = self.state.clone();
+        match work {
+            CallWork::Check { command } => tools::check_action(command, state, access),
+            CallWork::Tool { name, arguments } => tools::preflight(name, arguments, state, access)
+                .or_else(|| self.servers.preflight(name, arguments, access))
+                .unwrap_or_else(|| {
+                    Err(ToolResult::error(format!(
                         "there is no tool named \"{}\"",
                         one_line(name, 100)
-                    ))
-                };
-                Work::Mcp(
-                    self.servers
-                        .plan(name, arguments, access)
-                        .ok_or_else(unknown)??,
-                )
-            }
-        })
+                    )))
+                }),
+        }
     }
 
-    /// When cancelled, it returns `ToolResult::aborted()` once the action's processes are gone, or the real result
-    /// if the action had finished. `output` gets a command's output in paced and capped pieces.
+    /// When cancelled, it returns `ToolResult::aborted()` once the action's processes are gone, or
+    /// the real result if the action had finished.
     pub async fn run(
         &self,
         action: Action,
         cancel: CancellationToken,
-        output: &(dyn Fn(String) + Sync),
+        output: OnOutput,
     ) -> ToolResult {
-        if matches!(action.work, Work::Bash(_) | Work::Write(_) | Work::Mcp(_)) {
+        if let Some(permissions) = action.changes_files {
             cancel
-                .run_until_cancelled(self.changes.begin(action.permissions))
+                .run_until_cancelled(self.state.changes.begin(permissions))
                 .await;
         }
         if cancel.is_cancelled() {
             return ToolResult::aborted();
         }
-        let (workspace, changes) = (self.workspace.clone(), self.changes.clone());
-        self.scrubbed(match action.work {
-            Work::Bash(bash) => bash.run(&workspace, &self.jobs, &cancel, output).await,
-            Work::Read(read) => {
-                looking(cancel.clone(), move || read.run(&workspace, &cancel)).await
-            }
-            Work::Write(write) => blocking(move || write.run(&workspace, &changes)).await,
-            Work::Search(search) => {
-                looking(cancel.clone(), move || {
-                    search.run(&workspace.secrets, &cancel)
-                })
-                .await
-            }
-            Work::Jobs(arguments) => self.jobs.run(arguments, &cancel).await,
-            Work::Mcp(call) => call.run(action.permissions, &cancel).await,
-        })
+        self.scrubbed((action.work)(cancel, output).await)
     }
 
     /// Tools scrub what they cut before they cut it. This covers the rest, such as names and errors.
     fn scrubbed(&self, result: ToolResult) -> ToolResult {
-        let text = self.workspace.secrets.text(&result.text);
+        let text = self.state.workspace.secrets.text(&result.text);
         ToolResult {
             text: head_and_tail(&text, MAX_RESULT_BYTES).into_owned(),
             ..result
         }
     }
 
-    /// What changed since the last call of this: by `write` and `edit`, and in a git repository by anything.
+    /// What changed since the last call of this: by `write` and `edit`, and in a git repository by
+    /// anything.
     pub async fn changes(&self) -> Vec<FileChange> {
-        self.changes.take().await
+        self.state.changes.take().await
     }
 
     /// The start and the end of a job's output.
     pub fn job_output(&self, id: u32) -> Option<String> {
-        self.jobs.output(id)
+        self.state.jobs.output(id)
     }
 
     /// False if no such job is running. `on_jobs` tells when it is gone.
     pub fn end_job(&self, id: u32) -> bool {
-        self.jobs.end(id)
+        self.state.jobs.end(id)
     }
 
-    /// Ends jobs and MCP servers, waits until they are gone, and removes the private `TMPDIR`.
-    pub async fn shutdown(&self) {
-        let jobs = self.jobs.end_all();
-        self.servers.shutdown().await;
+    /// Ends the sandboxes in which nothing runs. The next command starts a new one. Blocks briefly.
+    pub fn close_unused_sandboxes(&self) {
+        self.state.workspace.close_unused();
+    }
+
+    /// Ends jobs, MCP servers and sandboxes, and waits until they are gone. The toolbox can still
+    /// be used, and then starts what it needs again.
+    pub async fn shut_down(&self) {
+        let jobs = self.state.jobs.end_all();
+        self.servers.shut_down().await;
         for gone in jobs {
             gone.cancelled().await;
         }
-        let _ = tokio::task::spawn_blocking(self.workspace.close()).await;
+        // Without a thread to wait in, the processes end all the same.
+        let _ = on_thread(self.state.workspace.close()).await;
     }
 }
 
 impl Drop for Toolbox {
     fn drop(&mut self) {
-        self.jobs.end_all();
-        drop(self.workspace.close());
+        self.state.jobs.end_all();
+        let _not_waited_for = self.state.workspace.close();
     }
-}
-
-/// Runs a tool's blocking part off the runtime.
-async fn blocking(work: impl FnOnce() -> ToolResult + Send + 'static) -> ToolResult {
-    tokio::task::spawn_blocking(work)
-        .await
-        .unwrap_or_else(|error| ToolResult::error(format!("the tool failed: {error}")))
-}
-
-/// Work that changes nothing is not waited for after a Stop: it may be stuck on a slow disk or a pipe.
-async fn looking(
-    cancel: CancellationToken,
-    work: impl FnOnce() -> ToolResult + Send + 'static,
-) -> ToolResult {
-    cancel
-        .run_until_cancelled(blocking(work))
-        .await
-        .unwrap_or_else(ToolResult::aborted)
 }

@@ -1,16 +1,15 @@
-//! What all of a chat's tools share: its places, its secrets, and a launcher for each kind of confinement.
+//! What all of a chat's tools share: its places, its secrets, and a launcher for each mode.
 
-use std::ffi::OsString;
 use std::io;
 use std::sync::{Arc, Mutex};
 
-use oda_core::Permissions;
+use oda_core::{Permissions, ToolResult};
 
-use crate::files::Pages;
-use crate::os::{self, Launcher, Sandbox};
+use crate::action::failure;
+use crate::os::{self, Launcher, Sandbox, StartError};
 use crate::policy::{Guarded, Places, Stamps};
 use crate::secrets::Secrets;
-use crate::{Options, lock};
+use crate::{Options, Variables, lock};
 
 /// No command works without these, whatever they hold.
 const NEVER_WITHHELD: [&str; 2] = ["PATH", "HOME"];
@@ -18,19 +17,42 @@ const NEVER_WITHHELD: [&str; 2] = ["PATH", "HOME"];
 /// Starts a sandbox to see whether that works here. Returns what it is built from, or why there is none.
 pub fn sandbox_status() -> Result<String, String> {
     let means = os::sandbox_means()?;
-    let attempt = || -> io::Result<()> {
-        let folder = tempfile::tempdir()?;
-        let scratch = folder.path().canonicalize()?;
-        let sandbox = Sandbox {
-            writable: vec![scratch.clone().into()],
-            ..Sandbox::default()
-        };
-        let launcher = Launcher::start(&scratch, Some(sandbox), &[])?;
-        launcher.close();
-        launcher.wait();
-        Ok(())
-    };
-    attempt().map(|()| means).map_err(|error| error.to_string())
+    let launcher = Launcher::start(Some(Sandbox::default()), &Variables::default())
+        .map_err(|error| io::Error::from(LaunchError::from(error)).to_string())?;
+    launcher.close();
+    launcher.wait();
+    Ok(means)
+}
+
+pub enum LaunchError {
+    /// This machine, or this folder, cannot have a sandbox.
+    NoSandbox(String),
+    /// Something went wrong this time, such as a shortage of open files.
+    Failed(io::Error),
+}
+
+impl From<io::Error> for LaunchError {
+    fn from(error: io::Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<StartError> for LaunchError {
+    fn from(error: StartError) -> Self {
+        match error {
+            StartError::Refused(cause) => Self::NoSandbox(cause),
+            StartError::Failed(error) => Self::Failed(error),
+        }
+    }
+}
+
+impl From<LaunchError> for io::Error {
+    fn from(error: LaunchError) -> Self {
+        match error {
+            LaunchError::NoSandbox(cause) => Self::other(cause),
+            LaunchError::Failed(error) => error,
+        }
+    }
 }
 
 struct Started {
@@ -38,54 +60,59 @@ struct Started {
     launcher: Arc<Launcher>,
     /// The guards that its sandbox has been given.
     guarded: Option<Arc<Guarded>>,
-    /// Once one of these is replaced, as `edit` does to a file, new commands need a new sandbox to write there.
+    /// Once one of these is replaced, as `edit` does to a file, new commands need a new sandbox.
     writable: Stamps,
+}
+
+impl Started {
+    fn is_unused(&self) -> bool {
+        Arc::strong_count(&self.launcher) == 1
+    }
 }
 
 /// Everything is made on first use, so a chat that runs no tool pays for nothing. Methods may block briefly.
 pub struct Workspace {
     pub options: Options,
     pub secrets: Secrets,
-    pub pages: Pages,
     places: Mutex<Option<Arc<Places>>>,
     guarded: Mutex<Option<Arc<Guarded>>>,
     launchers: Mutex<Vec<Started>>,
-    /// Why the last attempt to start a sandbox failed.
-    failure: Mutex<Option<String>>,
+    /// Set if the last attempt to start a sandbox showed that there can be none.
+    no_sandbox: Mutex<Option<String>>,
 }
 
 impl Workspace {
     pub fn new(options: Options) -> Self {
-        let secrets = Secrets::new(&options);
-        let (pages, places, guarded, launchers, failure) = Default::default();
         Self {
+            secrets: Secrets::new(&options),
             options,
-            secrets,
-            pages,
-            places,
-            guarded,
-            launchers,
-            failure,
+            places: Mutex::default(),
+            guarded: Mutex::default(),
+            launchers: Mutex::default(),
+            no_sandbox: Mutex::default(),
         }
     }
 
-    pub fn places(&self) -> io::Result<Arc<Places>> {
+    /// The error is the result of the call that needs them.
+    pub fn places(&self) -> Result<Arc<Places>, ToolResult> {
+        self.current_places()
+            .map_err(|error| failure("no temporary folder could be made; check TMPDIR", error))
+    }
+
+    pub fn current_places(&self) -> io::Result<Arc<Places>> {
         let mut places = lock(&self.places);
         if let Some(places) = places.as_ref().filter(|places| places.are_current()) {
             return Ok(places.clone());
         }
         // A sandbox that has lost a mount may show what it should hide, so its jobs cannot go on.
         let is_confined = |started: &mut Started| started.permissions != Permissions::Full;
-        lock(&self.launchers)
-            .extract_if(.., is_confined)
-            .for_each(|started| started.launcher.dismiss());
+        for started in lock(&self.launchers).extract_if(.., is_confined) {
+            started.launcher.close();
+        }
         self.forget_guards();
-        let found = Places::find(&self.options, places.as_deref()).map_err(|error| {
-            io::Error::other(format!(
-                "no temporary folder could be made; check TMPDIR: {error}"
-            ))
-        })?;
-        Ok(places.insert(Arc::new(found)).clone())
+        Ok(places
+            .insert(Arc::new(Places::find(&self.options)?))
+            .clone())
     }
 
     pub fn guarded(&self, places: &Places) -> Arc<Guarded> {
@@ -106,67 +133,47 @@ impl Workspace {
         let guarded = lock(&self.launchers)
             .iter()
             .find_map(|started| started.guarded.clone());
-        guarded
+        let removed = guarded.as_deref().map(Guarded::sweep).unwrap_or_default();
+        removed
             .iter()
-            .flat_map(|guarded| guarded.sweep())
             .map(|path| path.display().to_string())
             .collect()
     }
 
-    /// Why there is no sandbox, as far as is known without starting one.
-    pub fn sandbox_failure(&self) -> Option<String> {
+    /// As far as is known without starting one.
+    pub fn reason_for_no_sandbox(&self) -> Option<String> {
         os::sandbox_means()
             .err()
-            .or_else(|| lock(&self.failure).clone())
+            .or_else(|| lock(&self.no_sandbox).clone())
     }
 
     /// A launcher whose programs have these permissions.
-    pub fn launcher(&self, permissions: Permissions) -> io::Result<Arc<Launcher>> {
+    pub fn launcher(&self, permissions: Permissions) -> Result<Arc<Launcher>, LaunchError> {
         let launcher = self.find_or_start(permissions);
         if permissions != Permissions::Full {
-            *lock(&self.failure) = launcher.as_ref().err().map(ToString::to_string);
+            *lock(&self.no_sandbox) = match &launcher {
+                Err(LaunchError::NoSandbox(cause)) => Some(cause.clone()),
+                Ok(_) | Err(LaunchError::Failed(_)) => None,
+            };
         }
         launcher
     }
 
-    fn find_or_start(&self, permissions: Permissions) -> io::Result<Arc<Launcher>> {
-        let places = self.places()?;
+    fn find_or_start(&self, permissions: Permissions) -> Result<Arc<Launcher>, LaunchError> {
+        let places = self.current_places()?;
         let mut launchers = lock(&self.launchers);
         launchers.retain(|started| started.launcher.is_alive());
-        let is_spent = |started: &mut Started| {
-            Arc::strong_count(&started.launcher) == 1 && !started.writable.are_current()
-        };
-        launchers
-            .extract_if(.., is_spent)
-            .for_each(|started| started.launcher.dismiss());
+        launchers.retain(|started| !started.is_unused() || started.writable.are_current());
         let fits = |started: &Started| {
             started.permissions == permissions && started.writable.are_current()
         };
-        let at = launchers.iter().position(fits).unwrap_or(launchers.len());
-        if at == launchers.len() {
-            let writable = if permissions == Permissions::Workspace {
-                places.writable_now()
-            } else {
-                Stamps::default()
-            };
-            let sandbox = if permissions == Permissions::Full {
-                None
-            } else {
-                os::sandbox_means().map_err(io::Error::other)?;
-                Some(places.sandbox(&self.options, permissions)?)
-            };
-            let launcher = Arc::new(Launcher::start(
-                places.scratch(),
-                sandbox,
-                &self.withheld(),
-            )?);
-            launchers.push(Started {
-                permissions,
-                launcher,
-                guarded: None,
-                writable,
-            });
-        }
+        let index = match launchers.iter().position(fits) {
+            Some(index) => index,
+            None => {
+                launchers.push(self.start(&places, permissions)?);
+                launchers.len() - 1
+            }
+        };
         if permissions == Permissions::Workspace {
             let guarded = self.guarded(&places);
             // An earlier sandbox that still has jobs gets the new guards too.
@@ -185,32 +192,73 @@ impl Workspace {
                 }
             }
         }
-        Ok(launchers[at].launcher.clone())
+        Ok(launchers[index].launcher.clone())
     }
 
-    /// The hidden variables, and any other that holds a secret.
-    fn withheld(&self) -> Vec<OsString> {
-        let holders =
-            std::env::vars_os().filter(|(_, value)| self.secrets.are_in(value.as_encoded_bytes()));
-        let names = holders
-            .map(|(name, _)| name)
-            .chain(self.options.hidden_variables.iter().map(Into::into));
-        names
-            .filter(|name| NEVER_WITHHELD.iter().all(|kept| name != kept))
-            .collect()
+    fn start(&self, places: &Places, permissions: Permissions) -> Result<Started, LaunchError> {
+        let writable = match permissions {
+            Permissions::Workspace => places.writable_now(),
+            Permissions::ReadOnly | Permissions::Full => Stamps::default(),
+        };
+        let sandbox = if permissions == Permissions::Full {
+            None
+        } else {
+            os::sandbox_means().map_err(LaunchError::NoSandbox)?;
+            places.make_own_folders(&self.options)?;
+            Some(
+                places
+                    .sandbox(&self.options, permissions)
+                    .map_err(LaunchError::NoSandbox)?,
+            )
+        };
+        let launcher = Arc::new(Launcher::start(sandbox, &self.variables_without_keys())?);
+        Ok(Started {
+            permissions,
+            launcher,
+            guarded: None,
+            writable,
+        })
     }
 
-    /// Has every program ended. The returned function blocks until they are gone, and removes the private `TMPDIR`.
+    fn variables_without_keys(&self) -> Variables {
+        let mut kept = Vec::new();
+        for (name, value) in self.options.variables.iter() {
+            let is_hidden = self
+                .options
+                .hidden_variables
+                .iter()
+                .any(|hidden| name == hidden.as_str());
+            let is_needed = NEVER_WITHHELD.iter().any(|needed| name == *needed);
+            if is_needed || !(is_hidden || self.secrets.are_in(value.as_encoded_bytes())) {
+                kept.push((name, value));
+            }
+        }
+        kept.into_iter().collect()
+    }
+
+    /// Ends the launchers that no command, job or MCP server is using, and waits until they are gone.
+    pub fn close_unused(&self) {
+        let unused: Vec<_> = lock(&self.launchers)
+            .extract_if(.., |started| started.is_unused())
+            .collect();
+        close_all(unused)();
+    }
+
+    /// Has every program ended. The returned function blocks until they are gone.
     pub fn close(&self) -> impl FnOnce() + Send + use<> {
-        let places = lock(&self.places).take();
-        let launchers = std::mem::take(&mut *lock(&self.launchers));
+        *lock(&self.places) = None;
         self.forget_guards();
-        launchers
-            .iter()
-            .for_each(|started| started.launcher.close());
-        move || {
-            launchers.iter().for_each(|started| started.launcher.wait());
-            let _ = places.map(|places| std::fs::remove_dir_all(places.scratch()));
+        close_all(std::mem::take(&mut *lock(&self.launchers)))
+    }
+}
+
+fn close_all(launchers: Vec<Started>) -> impl FnOnce() + Send {
+    for started in &launchers {
+        started.launcher.close();
+    }
+    move || {
+        for started in launchers {
+            started.launcher.wait();
         }
     }
 }

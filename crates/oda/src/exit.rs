@@ -33,7 +33,9 @@ impl Exit {
             | Code::ModelFailed
             | Code::ContextTooLarge
             | Code::TurnNoProgress
-            | Code::ToolsUnavailable => Self::Failed,
+            | Code::ToolsUnavailable
+            | Code::Shortage
+            | Code::Fault => Self::Failed,
             _ => Self::Refused,
         }
     }

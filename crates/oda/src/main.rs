@@ -4,7 +4,7 @@ mod acp;
 mod chat;
 mod cli;
 mod exit;
-mod hidden;
+
 mod manual;
 mod output;
 mod run;
@@ -50,7 +50,11 @@ fn runtime(command: &Command) -> io::Result<Runtime> {
 }
 
 async fn dispatch(command: Command) -> Ending {
-    let options = || Paths::find().map(Options::new);
+    let options = || {
+        let paths = Paths::find()?;
+        oda_host::start_diagnostic_log(&paths);
+        Ok::<_, Refusal>(Options::new(paths))
+    };
     match command {
         Command::Web(arguments) => web::serve(options()?, arguments).await,
         Command::Run(arguments) => run::run(options()?, arguments).await,

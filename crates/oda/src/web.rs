@@ -13,11 +13,11 @@ pub async fn serve(options: Options, arguments: Web) -> Ending {
     let mut signals = Signals::catch()?;
     let host = Host::open(Options {
         defaults: arguments.choices.settings(),
-        attended: true,
+        default_run: oda_host::Run::attended(),
         ..options
     })?;
     let mut server = Server::bind(host, current_folder()?, arguments.port).await?;
-    server.invite();
+    server.publish_port();
     say(server.url())?;
     note("Oda is running. Ctrl-C ends it; chats, queues and goals are kept.");
     if !arguments.no_open && server.launch_file().and_then(open::that_detached).is_err() {

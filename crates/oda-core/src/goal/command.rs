@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::prompt::after_command;
+use crate::queue::after_command;
 use crate::text::{is_blank, shorten};
 use crate::{Budget, Code, Refusal};
 
@@ -71,9 +71,10 @@ impl GoalEdit {
             if word == "--" {
                 break;
             }
-            let (name, value) = word
-                .split_once('=')
-                .map_or((&*word, None), |(name, value)| (name, Some(value)));
+            let (name, value) = match word.split_once('=') {
+                Some((name, value)) => (name, Some(value)),
+                None => (word.as_str(), None),
+            };
             let name = name.to_ascii_lowercase();
             let mut value = || match value {
                 Some(value) => Ok(value.to_owned()),

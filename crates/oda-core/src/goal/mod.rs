@@ -1,18 +1,20 @@
-//! The goal as it is saved: one objective, its state, its limits and its blocker.
+//! The goal: one objective, its state, its limits and its blocker. This file has its saved form.
 
 mod change;
 mod command;
-mod rounds;
-mod tools;
+mod in_turn;
+mod runner;
 mod wording;
 
-use std::fmt::Write as _;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub(crate) use self::change::GoalChange;
 pub use self::command::*;
+pub(crate) use self::in_turn::{GoalCompletion, GoalInTurn, RoundEnding};
+pub(crate) use self::runner::{GoalRunner, NextRound};
 use crate::{Time, Usage};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -211,8 +213,7 @@ impl Goal {
             of(budget.tokens.map(|limit| limit.to_string()))
         );
         if let Some(cost) = spent.usage.cost {
-            let _ = write!(
-                text,
+            text += &format!(
                 ", ${cost:.2}{}",
                 of(budget.cost.map(|limit| format!("${limit:.2}")))
             );
@@ -232,7 +233,8 @@ impl Goal {
             max_rounds,
             ..
         } = self;
-        let (state, spend) = (self.state.as_str(), self.spend());
+        let state = self.state.as_str();
+        let spend = self.spend();
         let mut text = format!(
             "Goal ({state}): {objective}\nRounds: {rounds} of {max_rounds}. Spent: {spend}."
         );
@@ -242,10 +244,10 @@ impl Goal {
                 Some(CheckResult { passed: false, .. }) => " (last run failed)",
                 None => "",
             };
-            let _ = write!(text, "\nCheck: {check}{last}");
+            text += &format!("\nCheck: {check}{last}");
         }
         if let Some(blocker) = &self.blocker {
-            let _ = write!(text, "\nBlocker: {}", blocker.message);
+            text += &format!("\nBlocker: {}", blocker.message);
         }
         text
     }

@@ -7,13 +7,20 @@ use crate::story::*;
 
 fn asking() -> Story {
     let mut story = Story::new();
-    story.plan = |inquiry| match inquiry.approved {
-        true => Preflight::Run(None),
-        false => Preflight::Ask(Approval {
-            action: "make".to_owned(),
-            reason: "it needs the network".to_owned(),
-            scope: "make".to_owned(),
-        }),
+    story.preflight = |request| {
+        if request.approved {
+            return Preflight::Run(None);
+        }
+        let grant = Grant::Command {
+            start: "make".to_owned(),
+            digest: None,
+        };
+        Preflight::Ask(ApprovalRequest::new(
+            "make",
+            "it needs the network",
+            vec![grant],
+            Permissions::Workspace,
+        ))
     };
     story.send("go");
     story
@@ -64,7 +71,7 @@ fn an_approval_counts_once_or_for_the_chat() {
         story.news()[0].contains("refused") && story.news()[1..] == ["once", "granted", "unasked"]
     );
     let mut later = Story {
-        plan: story.plan,
+        preflight: story.preflight,
         ..story.restarted()
     };
     assert_eq!(later.send("again").calls(&[bash()]).running.len(), 1);
@@ -79,7 +86,7 @@ fn a_crash_at_the_question_is_not_started() {
 #[test]
 fn with_nobody_to_ask_the_model_is_told_why() {
     let mut story = asking();
-    story.chat.rules.attended = false;
+    story.chat.set_attended(false);
     let news = story
         .calls(&[bash(), ("ask_user", json!({ "question": "which?" }))])
         .news();
@@ -241,7 +248,7 @@ fn changed_instructions_arrive_as_a_new_message_and_the_system_prompt_stays() {
 }
 
 #[test]
-fn a_helper_is_offered_no_goal_tools_and_no_helpers() {
+fn a_helper_is_offered_no_goal_tools() {
     let names = |helper| {
         RequestPrefix::new("/work", vec![], helper)
             .tools
@@ -251,27 +258,24 @@ fn a_helper_is_offered_no_goal_tools_and_no_helpers() {
     };
     assert_eq!(
         names(false),
-        [
-            "plan",
-            "ask_user",
-            "helper",
-            "history",
-            "get_goal",
-            "create_goal",
-            "update_goal"
-        ]
+        ["plan", "ask_user", "get_goal", "create_goal", "update_goal"]
     );
-    assert_eq!(names(true), ["history"]);
+    assert!(names(true).is_empty());
     let mut helper = Story::new();
-    helper.chat.rules.helper = Some(Budget {
+    let allowance = Budget {
         tokens: Some(150),
         ..Budget::default()
-    });
-    let news = helper
-        .send("task")
-        .calls(&[update("complete"), ("helper", json!({ "task": "more" }))])
-        .news();
-    assert!(news[0].contains("goal/not-allowed") && news[1].contains("cannot start helpers"));
+    };
+    let rules = Rules {
+        helper: Some(HelperRules {
+            allowance,
+            ..HelperRules::default()
+        }),
+        ..Rules::default()
+    };
+    helper.chat = Chat::new(header("h"), State::default(), rules, TOOLS);
+    let news = helper.send("task").calls(&[update("complete")]).news();
+    assert!(news[0].contains("goal/not-allowed"));
     assert_eq!(
         helper.works().view().last_turn.unwrap().error.unwrap().code,
         Code::GoalBudgetSpent
@@ -282,14 +286,14 @@ fn a_helper_is_offered_no_goal_tools_and_no_helpers() {
 fn the_brake_on_failing_calls_holds_within_one_reply_and_for_calls_that_differ() {
     for (differ, limit) in [(0, 10), (1, 40)] {
         let mut story = Story::new();
-        story.plan = |_| Preflight::Done(ToolResult::error("no"));
+        story.preflight = |_| Preflight::Done(ToolResult::error("no"));
         story.send("go").calls(
             &(0..50)
                 .map(|number| ("bash", json!(number * differ)))
                 .collect::<Vec<_>>(),
         );
         assert_eq!(
-            (story.inquiries.len(), story.outcome()),
+            (story.preflights.len(), story.outcome()),
             (limit, Some(Outcome::Failed))
         );
     }
@@ -308,4 +312,42 @@ fn a_schema_too_deep_to_be_read_back_is_not_saved() {
         RequestPrefix::new("/work", vec![deep], false).tools[0].parameters,
         json!({ "type": "object" })
     );
+}
+
+#[test]
+fn a_grant_is_suspended_in_a_lower_mode_and_a_branch_starts_with_none() {
+    fn approval(request: &PreflightRequest, permissions: Permissions) -> Preflight {
+        if request.approved {
+            return Preflight::Run(None);
+        }
+        Preflight::Ask(ApprovalRequest::new(
+            "make",
+            "why",
+            vec![Grant::NoSandbox],
+            permissions,
+        ))
+    }
+    let mut story = Story::new();
+    story.preflight = |request| approval(request, Permissions::Workspace);
+    story.send("go").calls(&[bash()]);
+    answer(&mut story, Answer::AllowForChat);
+    story.returns(ToolResult::ok("made"));
+
+    story.preflight = |request| approval(request, Permissions::ReadOnly);
+    story.calls(&[bash()]);
+    answer(&mut story, Answer::Refuse);
+
+    story.preflight = |request| approval(request, Permissions::Workspace);
+    story.works().says("done");
+
+    let mut branch = Chat::new(header("b"), replay(&story.log), Rules::default(), TOOLS);
+    assert_eq!(branch.state().saved.grants.all().len(), 1);
+    branch.branch(
+        Parent {
+            id: header("a").id,
+            seq: 1,
+        },
+        None,
+    );
+    assert_eq!(branch.state().saved.grants.all(), []);
 }

@@ -138,7 +138,10 @@ fn complete_must_pass_the_check_and_an_edit_during_it_voids_it() {
         .returns(ToolResult::error("2 failed"))
         .news();
     assert!(
-        story.inquiries[0].arguments.contains("make test")
+        story.preflights[0].work
+            == CallWork::Check {
+                command: "make test".to_owned()
+            }
             && news[0].contains("2 failed")
             && !story.goal().last_check.unwrap().passed
     );

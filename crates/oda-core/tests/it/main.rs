@@ -1,5 +1,6 @@
 //! The core's rules, told as short stories. None needs a process, a socket or a clock.
 
+mod attention;
 mod calls;
 mod compaction;
 mod goal_commands;

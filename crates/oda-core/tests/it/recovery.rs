@@ -71,7 +71,7 @@ fn every_prefix_of_a_log_opens_and_goes_on() {
 #[test]
 fn after_dropped_records_no_call_counts_as_not_started_even_if_the_repair_is_torn() {
     let log = mid_step().log;
-    let mut chat = Chat::new(header("a"), replay(&log), Rules::default());
+    let mut chat = Chat::new(header("a"), replay(&log), Rules::default(), TOOLS);
     chat.repair(
         Some(Refusal::records_dropped("/side/file")),
         &Evidence::new(),
@@ -89,7 +89,7 @@ fn after_dropped_records_no_call_counts_as_not_started_even_if_the_repair_is_tor
 fn a_branch_inherits_the_goal_and_the_calls_but_not_the_queue() {
     let mut parent = mid_step();
     parent.send("queued").send("/goal paint");
-    let mut chat = Chat::new(header("b"), replay(&parent.log), Rules::default());
+    let mut chat = Chat::new(header("b"), replay(&parent.log), Rules::default(), TOOLS);
     chat.branch(
         Parent {
             id: header("a").id,
@@ -210,6 +210,7 @@ fn salvage(damaged: Vec<Line>) -> (Story, String) {
     let mut salvage = Salvage::new(
         header("b"),
         &damaged.iter().map(|line| line.seq).collect::<Vec<_>>(),
+        TOOLS,
     );
     let log: Vec<_> = damaged
         .into_iter()

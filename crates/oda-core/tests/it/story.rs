@@ -5,6 +5,8 @@ use std::sync::Arc;
 use oda_core::*;
 use serde_json::{Value, json};
 
+pub const TOOLS: Catalog = Catalog(own_tool_definition);
+
 pub struct Story {
     pub chat: Chat,
     pub log: Vec<Line>,
@@ -12,9 +14,9 @@ pub struct Story {
     pub requests: Vec<Request>,
     /// Calls that have been dispatched and have not ended, with whether they were cancelled.
     pub running: Vec<(CallId, bool)>,
-    pub inquiries: Vec<PreflightRequest>,
+    pub preflights: Vec<PreflightRequest>,
     pub preparation: Preparation,
-    pub plan: fn(&PreflightRequest) -> Preflight,
+    pub preflight: fn(&PreflightRequest) -> Preflight,
     /// Keeps effects back, as a slow save does.
     pub saving: bool,
     pub ticket: Option<Ticket>,
@@ -32,7 +34,9 @@ pub fn header(id: &str) -> Header {
 
 pub fn replay(log: &[Line]) -> State {
     let mut state = State::default();
-    log.iter().for_each(|line| state.apply(line));
+    for line in log {
+        state.apply(line, TOOLS);
+    }
     state
 }
 
@@ -94,6 +98,7 @@ impl Story {
                 attended: true,
                 ..Rules::default()
             },
+            TOOLS,
         );
         chat.repair(None, &Evidence::new());
         let read = ToolSpec {
@@ -110,16 +115,16 @@ impl Story {
             prefix,
             ..Preparation::default()
         };
-        let (requests, running, inquiries) = Default::default();
+        let (requests, running, preflights) = Default::default();
         Self {
             chat,
             log,
             now: 1000,
             requests,
             running,
-            inquiries,
+            preflights,
             preparation,
-            plan: |_| Preflight::Run(None),
+            preflight: |_| Preflight::Run(None),
             saving: false,
             ticket: None,
         }
@@ -133,9 +138,9 @@ impl Story {
     }
 
     pub fn drive(&mut self) {
-        while let Some(inquiry) = self.chat.preflight_request().cloned() {
-            self.chat.preflight_done((self.plan)(&inquiry));
-            self.inquiries.push(inquiry);
+        while let Some(request) = self.chat.preflight_request().cloned() {
+            self.chat.preflight_done((self.preflight)(&request));
+            self.preflights.push(request);
         }
         self.log.extend(self.chat.saved());
         assert_eq!(replay(&self.log), *self.chat.state());

@@ -16,7 +16,7 @@ use crate::speed::{COMMAND, turn, write_text};
 use crate::{median, memory, ms_between, report, timed, with_window};
 
 fn store(oda: &Computer) -> Store {
-    Store::new(oda.home.clone(), Arc::new(RealDisk))
+    Store::new(oda.home.clone(), Arc::new(RealDisk), oda_host::TOOLS)
 }
 
 /// The header and the records of a chat that Oda itself wrote, to make more from.

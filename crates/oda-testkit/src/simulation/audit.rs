@@ -69,7 +69,9 @@ fn read(durable: &DurableChat, from: Seq, mut visit: impl FnMut(oda_log::Record)
 
 fn replay<'l>(lines: impl IntoIterator<Item = &'l Line>) -> State {
     let mut state = State::default();
-    lines.into_iter().for_each(|line| state.apply(line));
+    for line in lines {
+        state.apply(line, oda_host::TOOLS);
+    }
     state
 }
 
@@ -343,9 +345,10 @@ impl Audit {
         }
         let allowance = durable
             .chat()
-            .rules
+            .rules()
             .helper
-            .and_then(|allowance| allowance.tokens);
+            .as_ref()
+            .and_then(|helper| helper.allowance.tokens);
         assert!(
             allowance.is_none_or(|allowance| in_all < allowance),
             "a helper made a request past its budget"

@@ -39,7 +39,7 @@ pub fn run(seed: u64, trace: bool, coverage: &mut Coverage) {
         MOVES[rng.usize(..MOVES.len())]
     };
     let mut world = Simulation {
-        store: Store::new("/data".into(), Arc::new(disk.clone())),
+        store: Store::new("/data".into(), Arc::new(disk.clone()), oda_host::TOOLS),
         encoding: if rng.u8(..12) == 0 {
             Encoding::Zstd
         } else {
@@ -191,11 +191,20 @@ impl Simulation<'_> {
 
     fn open(&self, header: &Header, rules: Rules) -> DurableChat {
         let place = self.store.place(&header.id);
-        match DurableChat::open(&header.id, place.clone(), rules.clone(), None, &self.tools) {
+        match DurableChat::open(
+            &header.id,
+            place.clone(),
+            rules.clone(),
+            oda_host::TOOLS,
+            None,
+            &self.tools,
+        ) {
             Err(Refusal {
                 code: Code::SessionNotFound,
                 ..
-            }) => DurableChat::unsaved(place, self.encoding, header.clone(), rules),
+            }) => {
+                DurableChat::unsaved(place, self.encoding, header.clone(), rules, oda_host::TOOLS)
+            }
             opened => opened.expect("no crash and no failed save makes a log unreadable"),
         }
     }

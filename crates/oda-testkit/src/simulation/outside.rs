@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use oda_core::{
-    Approval, Call, CallId, Channel, Chat, Code, Command, Completion, Effect, FileChange,
-    HELPER_TOOL, Input, Intent, Job, Mode, ModelError, ModelErrorKind, ModelInfo, Native, Outcome,
-    Preflight, PreflightRequest, Preparation, Refusal, Reply, Request, RequestPrefix, Rules,
-    Ticket, ToolResult, ToolSpec, Usage,
+    ApprovalRequest, Call, CallId, CallWork, Channel, Chat, Code, Command, Completion, Effect,
+    FileChange, Grant, HelperRules, Input, Intent, Job, Mode, ModelError, ModelErrorKind,
+    ModelInfo, Native, Outcome, Permissions, Preflight, PreflightRequest, Preparation, Refusal,
+    Reply, Request, RequestPrefix, Rules, Ticket, ToolResult, ToolSpec, Usage,
 };
 use oda_host::World;
 
@@ -21,7 +21,7 @@ const CALLS: [(&str, &str); 18] = [
     ("read", "{}"),
     ("read", "{}"),
     ("read", "{}"),
-    (HELPER_TOOL, "{}"),
+    ("helper", "{}"),
     ("ask_user", r#"{"question":"which?"}"#),
     ("plan", r#"{"items":[{"text":"a","status":"doing"}]}"#),
     ("create_goal", r#"{"objective":"work"}"#),
@@ -40,17 +40,22 @@ const CALLS: [(&str, &str); 18] = [
 pub(super) struct Tools(pub Rng);
 
 impl World for Tools {
-    fn plan(&mut self, _: &Chat, inquiry: &PreflightRequest) -> Preflight {
+    fn preflight(&mut self, _: &Chat, request: &PreflightRequest) -> Preflight {
         match self.0.u8(..12) {
             0 => Preflight::Done(ToolResult::error("bad arguments")),
-            1 if !inquiry.approved => Preflight::Ask(Approval {
-                action: "act".to_owned(),
-                reason: "why".to_owned(),
-                scope: format!("scope {}", self.0.u8(..4)),
-            }),
-            _ if inquiry.name == HELPER_TOOL => Preflight::Run(Some(Intent::Helper {
-                chat: "helper".parse().expect("a valid id"),
-            })),
+            1 if !request.approved => Preflight::Ask(ApprovalRequest::new(
+                "act",
+                "why",
+                vec![Grant::Path {
+                    path: format!("/{}", self.0.u8(..4)),
+                }],
+                Permissions::Workspace,
+            )),
+            _ if matches!(&request.work, CallWork::Tool { name, .. } if name == "helper") => {
+                Preflight::Run(Some(Intent::Helper {
+                    chat: "helper".parse().expect("a valid id"),
+                }))
+            }
             _ => Preflight::Run(None),
         }
     }
@@ -77,7 +82,10 @@ impl Simulation<'_> {
                         chat,
                         call,
                         Rules {
-                            helper: Some(allowance),
+                            helper: Some(HelperRules {
+                                allowance,
+                                ..HelperRules::default()
+                            }),
                             ..super::rules()
                         },
                     )

@@ -246,6 +246,6 @@ fn a_log_that_went_through_an_editor_is_whole() {
 
 #[test]
 fn the_version_is_read_before_the_checksum() {
-    let newer = Sample::new(Encoding::Plain).open(b"{\"kind\":\"other\",\"version\":2}\n\x00\x01");
-    assert!(matches!(newer, Err(Error::Version(2))));
+    let newer = Sample::new(Encoding::Plain).open(b"{\"kind\":\"other\",\"version\":3}\n\x00\x01");
+    assert!(matches!(newer, Err(Error::Version(3))));
 }

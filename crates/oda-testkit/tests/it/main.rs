@@ -1,8 +1,9 @@
-//! The log, the durable and the whole engine, on a disk that fails.
+//! The log, `DurableChat` and the whole engine, on a disk that fails.
 
 mod damage;
 mod faults;
 mod format;
+mod host;
 mod simulation;
 
 use std::ops::ControlFlow;
@@ -18,6 +19,7 @@ fn place(disk: &FakeDisk) -> Place {
     let kinds = Kinds {
         ends_turn: |fields| fields == record(END),
         holds_state: |_| false,
+        is_known: |_| true,
     };
     Place {
         disk: Arc::new(disk.clone()),

@@ -6,7 +6,7 @@ use memchr::memmem::{Finder, find_iter};
 use memchr::{memchr, memchr_iter, memrchr};
 use oda_core::text::shorten;
 
-use super::MAX_FILE_BYTES;
+use crate::content::MAX_FILE_BYTES;
 use crate::secrets::Secrets;
 
 /// Text with each CRLF turned into `\n`.

@@ -1,18 +1,20 @@
-//! The `read` tool: a page of a text file, an image, or a folder's entries.
+//! Reading for the model: a page of a text file, an image, or a folder's entries.
 
 use std::io::{self, BufRead, BufReader, Read as _};
 use std::path::PathBuf;
 
 use oda_core::text::shorten;
-use oda_core::{SeenFile, ToolResult};
-use serde::Deserialize;
+use oda_core::{Permissions, SeenFile, ToolResult};
+
 use tokio_util::sync::CancellationToken;
 
 use super::pages::END;
-use super::{MAX_FILE_BYTES, Text, cannot, hash, open, readable};
+use super::{Pages, cannot, readable};
+use crate::content::{MAX_FILE_BYTES, Text, hash};
 use crate::media::{MAX_IMAGE_FILE_BYTES, looks_like_image, store_image};
+use crate::os::open_file;
 use crate::secrets::Secrets;
-use crate::toolbox::{Access, Halt};
+
 use crate::workspace::Workspace;
 
 const DEFAULT_LINES: u64 = 2000;
@@ -26,43 +28,39 @@ const SCRUBBED_LINE_BYTES: u64 = 16_000;
 const MAX_SCANNED_BYTES: u64 = 1 << 30;
 const MAX_ENTRIES: usize = 100_000;
 
-#[derive(Deserialize)]
-pub struct ReadArguments {
-    path: String,
-    offset: Option<u64>,
-    limit: Option<u64>,
-}
-
-pub struct Read {
+pub struct FileRead {
     path: PathBuf,
     name: String,
     first: u64,
     limit: u64,
 }
 
-impl Read {
-    pub fn plan(
-        arguments: ReadArguments,
+impl FileRead {
+    pub fn new(
+        path: &str,
+        offset: Option<u64>,
+        limit: Option<u64>,
         workspace: &Workspace,
-        access: &Access,
-    ) -> Result<Self, Halt> {
+        permissions: Permissions,
+    ) -> Result<Self, ToolResult> {
         let places = workspace.places()?;
-        let path = readable(&places, &arguments.path, access.permissions)?;
-        let limit = arguments
-            .limit
-            .filter(|&limit| limit > 0)
-            .unwrap_or(DEFAULT_LINES);
+        let path = readable(&places, path, permissions)?;
         Ok(Self {
             name: places.name(&path),
             path,
-            first: arguments.offset.unwrap_or(1).max(1),
-            limit,
+            first: offset.unwrap_or(1).max(1),
+            limit: limit.filter(|&limit| limit > 0).unwrap_or(DEFAULT_LINES),
         })
     }
 
     /// Blocks.
-    pub fn run(self, workspace: &Workspace, cancel: &CancellationToken) -> ToolResult {
-        let result = match self.read(workspace, cancel) {
+    pub fn run(
+        self,
+        workspace: &Workspace,
+        pages: &Pages,
+        cancel: &CancellationToken,
+    ) -> ToolResult {
+        let result = match self.read(workspace, pages, cancel) {
             Err(error) if error.kind() == io::ErrorKind::IsADirectory => {
                 self.list(&workspace.secrets, cancel)
             }
@@ -74,8 +72,13 @@ impl Read {
         }
     }
 
-    fn read(&self, workspace: &Workspace, cancel: &CancellationToken) -> io::Result<ToolResult> {
-        let file = open(&self.path)?;
+    fn read(
+        &self,
+        workspace: &Workspace,
+        pages: &Pages,
+        cancel: &CancellationToken,
+    ) -> io::Result<ToolResult> {
+        let file = open_file(&self.path)?;
         let size = file.metadata()?.len();
         let mut file = BufReader::with_capacity(64 << 10, file);
         let is_image = looks_like_image(file.fill_buf()?);
@@ -119,7 +122,7 @@ impl Read {
             },
             (None, Some(text)) => {
                 let (page, next) = self.page(&*text.body, true, &workspace.secrets, cancel)?;
-                let seen = next.and_then(|next| workspace.pages.add(file, self.first..next));
+                let seen = next.and_then(|next| pages.add(file, self.first..next));
                 ToolResult {
                     seen,
                     ..ToolResult::ok(page)

@@ -23,8 +23,8 @@ use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::task::JoinSet;
 
 use crate::os::Spawn;
-use crate::policy::{configured, real};
-use crate::shell::{Capture, Pipe};
+use crate::output::{Capture, Pipe};
+use crate::policy::real;
 use crate::workspace::Workspace;
 use crate::{McpConfig, lock};
 
@@ -79,8 +79,7 @@ impl Connection {
                 let spawn = spawn(command, config, workspace, permissions)?;
                 let workspace = workspace.clone();
                 let launcher =
-                    tokio::task::spawn_blocking(move || workspace.launcher(Permissions::Full))
-                        .await??;
+                    crate::on_thread(move || workspace.launcher(Permissions::Full)).await??;
                 let ((stdin, requests), (answers, stdout), (pipe, errors)) =
                     (io::pipe()?, io::pipe()?, Pipe::new()?);
                 let process = launcher
@@ -174,17 +173,20 @@ fn spawn(
     permissions: Permissions,
 ) -> io::Result<Spawn> {
     let folder = real(&workspace.options.cwd);
-    let base = config
-        .cwd
-        .as_ref()
-        .map_or_else(|| folder.clone(), |cwd| configured(&folder, cwd));
+    let base = config.cwd.as_ref().map_or_else(
+        || folder.clone(),
+        |cwd| workspace.options.variables.expand(&folder, cwd),
+    );
     let mut cwd = base.clone();
     if config.cwd.is_none() && permissions != Permissions::Full {
         cwd = workspace.options.data_dir.join("mcp");
         DirBuilder::new().recursive(true).mode(0o700).create(&cwd)?;
     }
     let absolute = |word: &str| {
-        configured(&base, word.as_ref())
+        workspace
+            .options
+            .variables
+            .expand(&base, word.as_ref())
             .components()
             .collect::<std::path::PathBuf>()
     };

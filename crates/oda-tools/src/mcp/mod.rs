@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use oda_core::text::{one_line, shorten};
-use oda_core::{Approval, Permissions, ToolResult, ToolSpec, parse_arguments};
+use oda_core::{Grant, Permissions, ToolResult, ToolSpec, parse_arguments};
 use reqwest::Url;
 use rmcp::model::{CallToolRequestParams, JsonObject, Tool};
 use rmcp::{Peer, RoleClient};
@@ -18,9 +18,9 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use self::connection::{Connection, Stderr};
-use crate::toolbox::{Access, Halt};
+
 use crate::workspace::Workspace;
-use crate::{McpConfig, lock};
+use crate::{Access, Action, McpConfig, lock};
 
 const STARTUP_SECONDS: u32 = 30;
 const CALL_SECONDS: u32 = 300;
@@ -54,7 +54,7 @@ struct Known {
     stderr: Option<Stderr>,
 }
 
-pub struct McpCall {
+struct McpCall {
     server: Arc<Server>,
     tool: String,
     arguments: JsonObject,
@@ -126,51 +126,20 @@ impl Servers {
     }
 
     /// None if no server has a tool of that name.
-    pub fn plan(
+    pub fn preflight(
         &self,
         name: &str,
         arguments: &str,
         access: &Access,
-    ) -> Option<Result<McpCall, Halt>> {
-        let (server, (spec, tool)) = self.servers.iter().find_map(|server| {
-            Some((
-                server.clone(),
-                lock(&server.known)
-                    .tools
-                    .iter()
-                    .find(|(spec, _)| spec.name == name)?
-                    .clone(),
-            ))
-        })?;
-        let plan = || {
-            let arguments: JsonObject = parse_arguments(arguments)?;
-            let reason = match access.permissions {
-                Permissions::Workspace if !server.config.trusted => {
-                    Some("MCP tools run outside the sandbox.")
-                }
-                Permissions::ReadOnly if !spec.read_only => {
-                    Some("This chat is read-only, and MCP tools run outside the sandbox.")
-                }
-                _ => None,
-            };
-            if let Some(reason) = reason {
-                let action = format!("{name} {}", Value::Object(arguments.clone()));
-                access.require(Approval {
-                    action,
-                    reason: reason.to_owned(),
-                    scope: format!("calling the MCP tool {name}"),
-                })?;
-            }
-            Ok(McpCall {
-                server,
-                tool,
-                arguments,
-            })
-        };
-        Some(plan())
+    ) -> Option<Result<Action, ToolResult>> {
+        self.servers.iter().find_map(|server| {
+            let known = lock(&server.known);
+            let (spec, tool) = known.tools.iter().find(|(spec, _)| spec.name == name)?;
+            Some(server.action(spec, tool, arguments, access))
+        })
     }
 
-    pub async fn shutdown(&self) {
+    pub async fn shut_down(&self) {
         let mut tasks = std::mem::take(&mut *lock(&self.attempts));
         tasks.shutdown().await;
         for server in &self.servers {
@@ -188,6 +157,45 @@ impl Servers {
 }
 
 impl Server {
+    /// `tool` is the server's own name for the tool of `spec`.
+    fn action(
+        self: &Arc<Self>,
+        spec: &ToolSpec,
+        tool: &str,
+        arguments: &str,
+        access: &Access,
+    ) -> Result<Action, ToolResult> {
+        let arguments: JsonObject = parse_arguments(arguments)?;
+        let permissions = access.permissions;
+        let reason_to_ask = match permissions {
+            Permissions::Workspace if !self.config.trusted => {
+                Some("MCP tools run outside the sandbox.")
+            }
+            Permissions::ReadOnly if !spec.read_only => {
+                Some("This chat is read-only, and MCP tools run outside the sandbox.")
+            }
+            _ => None,
+        };
+        let approval = reason_to_ask.map(|reason| {
+            let action = format!("{} {}", spec.name, Value::Object(arguments.clone()));
+            access.approval(
+                action,
+                reason,
+                Grant::McpTool {
+                    name: spec.name.clone(),
+                },
+            )
+        });
+        let call = McpCall {
+            server: self.clone(),
+            tool: tool.to_owned(),
+            arguments,
+        };
+        let action =
+            Action::new(move |cancel, _| async move { call.run(permissions, &cancel).await });
+        Ok(action.needing(approval).changing_files(access))
+    }
+
     /// The way to the server, which is started again if it has died.
     async fn connect(
         &self,
@@ -300,7 +308,7 @@ impl Server {
 }
 
 impl McpCall {
-    pub async fn run(self, permissions: Permissions, cancel: &CancellationToken) -> ToolResult {
+    async fn run(self, permissions: Permissions, cancel: &CancellationToken) -> ToolResult {
         let Self {
             server,
             tool,

@@ -9,7 +9,7 @@ use oda_core::{CallStatus, ToolResult};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 
 use crate::media::store_image;
-use crate::shell::Capture;
+use crate::output::Capture;
 use crate::workspace::Workspace;
 
 const MAX_IMAGES: usize = 8;
@@ -23,7 +23,7 @@ pub async fn convert(answer: CallToolResult, workspace: &Arc<Workspace>) -> Tool
                 let workspace = workspace.clone();
                 let store =
                     move || store_image(&STANDARD.decode(image.data).ok()?, &workspace).ok()?;
-                let stored = tokio::task::spawn_blocking(store).await.ok().flatten();
+                let stored = crate::on_thread(store).await.ok().flatten();
                 parts.push(
                     if stored.is_some() {
                         "[An image]"

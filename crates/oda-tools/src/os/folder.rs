@@ -4,7 +4,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
@@ -18,6 +18,19 @@ use rustix::io::Errno;
 use super::platform::TRAVERSE;
 
 const NO_LINK: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC);
+
+/// Opens the regular file at a resolved path for reading.
+pub fn open_file(path: &Path) -> io::Result<File> {
+    let (folder, name) = Folder::holding(path, false)?;
+    folder.file(name)
+}
+
+/// At most `limit` bytes of the regular file at a resolved path.
+pub fn read_start(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open_file(path)?.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
 
 pub struct Folder(OwnedFd);
 

@@ -1,13 +1,12 @@
 //! Oda's end of a supervisor and of its runners.
 
-use std::ffi::OsString;
 use std::io;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -15,14 +14,21 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Interest, Lines};
 
 use super::platform;
 use super::wire::{
-    self, Guards, Outcome, Report, SUPERVISOR_NAME, SUPERVISOR_VARIABLE, Sandbox, Setup, Spawn,
+    self, Failure, Guards, Outcome, Report, SUPERVISOR_NAME, SUPERVISOR_VARIABLE, Sandbox, Setup,
+    Spawn,
 };
-use crate::lock;
+use crate::{Variables, lock};
 
 /// A supervisor answers within milliseconds, unless the system is in trouble.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 type Runner = Lines<BufReader<tokio::net::UnixStream>>;
+
+pub enum StartError {
+    /// The system does not allow a sandbox, for this reason.
+    Refused(String),
+    Failed(io::Error),
+}
 
 /// Starts programs, all under the same confinement. Dropping it ends them.
 pub struct Launcher {
@@ -33,20 +39,33 @@ pub struct Launcher {
 }
 
 impl Launcher {
-    /// Blocks for a few milliseconds. The supervisor and its programs get Oda's environment without `withheld`.
-    pub fn start(
-        scratch: &Path,
-        sandbox: Option<Sandbox>,
-        withheld: &[OsString],
-    ) -> io::Result<Self> {
+    /// Blocks for a few milliseconds. The supervisor and its programs get `variables` and no others.
+    pub fn start(sandbox: Option<Sandbox>, variables: &Variables) -> Result<Self, StartError> {
+        /// Once a sandbox has started, no later failure shows that this machine can have none.
+        static SANDBOX_HAS_STARTED: AtomicBool = AtomicBool::new(false);
+        let is_sandbox = sandbox.is_some();
+        let launcher = Self::start_supervisor(variables).map_err(StartError::Failed)?;
+        match ask(&launcher.control, &Setup { sandbox }).map_err(StartError::Failed)? {
+            Ok(()) => {
+                SANDBOX_HAS_STARTED.fetch_or(is_sandbox, Ordering::Relaxed);
+                Ok(launcher)
+            }
+            Err(Failure::Other(cause))
+                if is_sandbox && !SANDBOX_HAS_STARTED.load(Ordering::Relaxed) =>
+            {
+                Err(StartError::Refused(cause))
+            }
+            Err(failure) => Err(StartError::Failed(failure.into())),
+        }
+    }
+
+    fn start_supervisor(variables: &Variables) -> io::Result<Self> {
         let ((control, their_control), (guards, their_guards)) =
             (UnixStream::pair()?, UnixStream::pair()?);
         control.set_read_timeout(Some(PATIENCE))?;
         guards.set_read_timeout(Some(PATIENCE))?;
         let mut command = Command::new(platform::own_program()?);
-        for name in withheld {
-            command.env_remove(name);
-        }
+        command.env_clear().envs(variables.iter());
         command
             .arg0(SUPERVISOR_NAME)
             .env(SUPERVISOR_VARIABLE, "1")
@@ -63,25 +82,13 @@ impl Launcher {
             supervisor: Some(supervisor).into(),
             idle: None.into(),
         };
-        ask(
-            &launcher.control,
-            &Setup {
-                scratch: scratch.into(),
-                sandbox,
-            },
-        )?;
+
         Ok(launcher)
     }
 
     /// Adds to the sandbox's exceptions, for running programs too. Blocks briefly.
     pub fn guard(&self, guards: &Guards) -> io::Result<()> {
-        ask(&lock(&self.guards), &Some(guards))
-    }
-
-    /// Closes a sandbox, and has it leave the scratch folder to the one that takes its place.
-    pub fn dismiss(&self) {
-        let _ = wire::send(&lock(&self.guards), &None::<Guards>);
-        self.close();
+        Ok(ask(&lock(&self.guards), guards)??)
     }
 
     pub fn is_alive(&self) -> bool {
@@ -141,11 +148,9 @@ impl Drop for Launcher {
     }
 }
 
-fn ask(socket: &UnixStream, message: &impl serde::Serialize) -> io::Result<()> {
+fn ask(socket: &UnixStream, message: &impl serde::Serialize) -> io::Result<Outcome> {
     wire::send(socket, message)?;
-    wire::receive::<Outcome>(socket)?
-        .0
-        .map_err(io::Error::other)
+    Ok(wire::receive(socket)?.0)
 }
 
 async fn deliver(
@@ -181,9 +186,7 @@ impl Process {
     pub async fn exit(&mut self) -> io::Result<Exit> {
         match self.report().await {
             Some(Report::Exited { code, alone }) => Ok(Exit { code, alone }),
-            Some(Report::Failed(cause)) => Err(io::Error::other(format!(
-                "it could not be started: {cause}"
-            ))),
+            Some(Report::Failed(failure)) => Err(failure.into()),
             _ => Err(io::Error::other(
                 "the process that watched over it was killed, so it was ended",
             )),

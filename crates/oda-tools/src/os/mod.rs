@@ -22,8 +22,8 @@ mod supervisor;
 mod tree;
 mod wire;
 
-pub use folder::Folder;
-pub use launcher::{Exit, Launcher, Process};
+pub use folder::{Folder, open_file, read_start};
+pub use launcher::{Exit, Launcher, Process, StartError};
 pub use platform::sandbox_means;
 pub use supervisor::take_over_if_supervisor;
-pub use wire::{Guards, Sandbox, Spawn};
+pub use wire::{Guards, Sandbox, Spawn, is_shortage};

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use rustix::fs::OFlags;
 use rustix::net::SendFlags;
@@ -18,7 +18,7 @@ pub fn sandbox_means() -> Result<String, String> {
     Err("Oda has a sandbox only on Linux".to_owned())
 }
 
-pub fn enter_sandbox(_: &Sandbox, _: &Path, _: UnixStream) -> io::Result<()> {
+pub fn enter_sandbox(_: &Sandbox, _: UnixStream) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 

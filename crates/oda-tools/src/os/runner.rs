@@ -29,7 +29,7 @@ pub fn serve(socket: &UnixStream) -> io::Result<()> {
             Ok(program) => {
                 watch(socket, &children, program).inspect_err(|_| end(&children, program))?
             }
-            Err(error) => wire::send(socket, &Report::Failed(error.to_string()))?,
+            Err(error) => wire::send(socket, &Report::Failed((&error).into()))?,
         }
     }
 }

@@ -19,7 +19,7 @@ pub fn take_over_if_supervisor() {
     let (control, guards) = unsafe { (UnixStream::from_raw_fd(0), UnixStream::from_raw_fd(1)) };
     let result = keep(&control, guards);
     if let Err(error) = &result {
-        let _ = wire::send(&control, &Outcome::Err(error.to_string()));
+        let _ = wire::send(&control, &Outcome::Err(error.into()));
     }
     exit(result.is_ok())
 }
@@ -30,15 +30,13 @@ fn keep(control: &UnixStream, guards: UnixStream) -> io::Result<()> {
     reset_signals();
     let (setup, _) = wire::receive::<Setup>(control)?;
     if let Some(sandbox) = &setup.sandbox {
-        platform::enter_sandbox(sandbox, setup.scratch.as_ref(), guards)?;
+        platform::enter_sandbox(sandbox, guards)?;
     }
     let children = Children::adopt()?;
     wire::send(control, &Outcome::Ok(()))?;
     serve(control, &children);
     children.kill_all(&mut Vec::new());
-    if setup.sandbox.is_none() {
-        let _ = std::fs::remove_dir_all(setup.scratch);
-    }
+
     Ok(())
 }
 
@@ -97,10 +95,7 @@ fn serve(control: &UnixStream, children: &Children) {
                     let _ = runner::serve(&socket);
                     exit(true)
                 }
-                Err(error) => drop(wire::send(
-                    &socket,
-                    &wire::Report::Failed(error.to_string()),
-                )),
+                Err(error) => drop(wire::send(&socket, &wire::Report::Failed((&error).into()))),
             }
         }
     }

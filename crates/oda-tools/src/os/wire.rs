@@ -25,8 +25,6 @@ pub const SUPERVISOR_NAME: &str = "command-supervisor";
 /// The first message to a supervisor. Paths travel as `OsString`, which need not be UTF-8.
 #[derive(Serialize, Deserialize)]
 pub struct Setup {
-    /// Removed when Oda is gone.
-    pub scratch: OsString,
     pub sandbox: Option<Sandbox>,
 }
 
@@ -63,7 +61,7 @@ pub struct Spawn {
 
 #[derive(Serialize, Deserialize)]
 pub enum Report {
-    Failed(String),
+    Failed(Failure),
     /// The program ended. Unless it was `alone`, `Gone` follows when the processes that it left have ended too.
     Exited {
         code: i32,
@@ -73,7 +71,40 @@ pub enum Report {
 }
 
 /// A supervisor's answer to `Setup` and to `Guards`.
-pub type Outcome = Result<(), String>;
+pub type Outcome = Result<(), Failure>;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Failure {
+    /// With the system's error number.
+    Shortage(i32),
+    Other(String),
+}
+
+impl From<&io::Error> for Failure {
+    fn from(error: &io::Error) -> Self {
+        match error.raw_os_error() {
+            Some(number) if is_shortage(error) => Self::Shortage(number),
+            _ => Self::Other(error.to_string()),
+        }
+    }
+}
+
+impl From<Failure> for io::Error {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Shortage(number) => Self::from_raw_os_error(number),
+            Failure::Other(cause) => Self::other(cause),
+        }
+    }
+}
+
+/// Whether the system has run out of something that comes back: open files, processes or memory.
+pub fn is_shortage(error: &io::Error) -> bool {
+    matches!(
+        error.raw_os_error(),
+        Some(libc::EMFILE | libc::ENFILE | libc::EAGAIN | libc::ENOMEM)
+    )
+}
 
 pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
     let mut line = serde_json::to_vec(message)?;

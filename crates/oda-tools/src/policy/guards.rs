@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use super::repository::{GitExecutionPaths, roots_near};
-use super::{Places, Stamps, configured, is_in, outermost, real, trace};
+use super::{Places, Stamps, is_in, outermost, real, trace};
 use crate::Options;
 use crate::os::{Folder, Guards};
 
@@ -22,14 +22,19 @@ pub struct Guarded {
 
 impl Guarded {
     pub fn find(places: &Places, options: &Options) -> Self {
-        let mut git_paths = GitExecutionPaths::default();
+        let mut git_paths = GitExecutionPaths {
+            variables: places.variables.clone(),
+            ..GitExecutionPaths::default()
+        };
         roots_near(&places.cwd)
             .iter()
             .for_each(|root| git_paths.add_repository(root));
-        let home = env::home_dir();
+        let home = places.variables.home();
         if let Some(home) = &home {
-            let settings =
-                env::var_os("XDG_CONFIG_HOME").map_or_else(|| home.join(".config"), PathBuf::from);
+            let settings = places
+                .variables
+                .get("XDG_CONFIG_HOME")
+                .map_or_else(|| home.join(".config"), PathBuf::from);
             git_paths.add_config(settings.join("git/config"), &places.cwd);
             git_paths.add_config(home.join(".gitconfig"), &places.cwd);
         }
@@ -167,19 +172,23 @@ impl Guarded {
 
 /// Where Oda finds what it runs unconfined: `PATH`, bash's start-up file, and the files of MCP servers.
 fn programs(places: &Places, options: &Options) -> impl Iterator<Item = PathBuf> {
-    let search = env::var_os("PATH").unwrap_or_default();
-    let folders: Vec<PathBuf> = env::split_paths(&search)
-        .filter(|folder| folder.is_absolute())
-        .collect();
-    let servers = options.mcp.values().flat_map(|server| {
-        let start = configured(&places.cwd, server.cwd.as_deref().unwrap_or(Path::new("")));
+    let folders = places.variables.program_folders();
+    let servers = options.mcp.values().flat_map(move |server| {
+        let start = places
+            .variables
+            .expand(&places.cwd, server.cwd.as_deref().unwrap_or(Path::new("")));
         server
             .command
             .iter()
             .chain(&server.args)
-            .map(move |word| configured(&start, word.as_ref()))
+            .map(move |word| places.variables.expand(&start, word.as_ref()))
     });
-    let files = servers.chain(env::var_os("BASH_ENV").map(|path| places.cwd.join(path)));
+    let files = servers.chain(
+        places
+            .variables
+            .get("BASH_ENV")
+            .map(|path| places.cwd.join(path)),
+    );
     folders
         .into_iter()
         .chain(files.filter(|path| path.is_file()))

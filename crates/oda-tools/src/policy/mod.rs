@@ -8,18 +8,17 @@ use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+
 use std::time::SystemTime;
 
 use oda_core::{FILES_VARIABLE, Permissions};
-use tempfile::TempDir;
 
 pub use self::guards::Guarded;
 pub use self::repository::repository_root;
-use crate::Options;
 use crate::os::Sandbox;
+use crate::{Options, Variables};
 
 const MAX_LINKS: usize = 40;
 const MAX_PATH_BYTES: usize = 4096;
@@ -55,14 +54,6 @@ pub fn real(path: &Path) -> PathBuf {
     std::path::absolute(path)
         .and_then(|path| trace(&path, |_| ()))
         .unwrap_or_else(|_| path.into())
-}
-
-/// A path from the config, which may start with `~` or be relative to the chat's folder.
-pub fn configured(cwd: &Path, path: &Path) -> PathBuf {
-    match (path.strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => cwd.join(path),
-    }
 }
 
 /// Tells a file from one that took its place, even with the same inode number.
@@ -156,8 +147,8 @@ pub struct Places {
     pub cwd: PathBuf,
     pub files: PathBuf,
     pub private: Private,
-    scratch: Arc<TempDir>,
-    scratch_stamp: Stamp,
+    pub variables: Variables,
+    scratch: PathBuf,
     /// What the config adds.
     granted: Vec<PathBuf>,
     /// The folder, what the config adds, and the git folders of a repository that the folder is only a part of.
@@ -166,30 +157,15 @@ pub struct Places {
 }
 
 impl Places {
-    /// The scratch folder of `earlier` is taken over, if it is still there.
-    pub fn find(options: &Options, earlier: Option<&Self>) -> io::Result<Self> {
-        let (cwd, private) = (real(&options.cwd), Private::find(options));
-        let scratch =
-            match earlier.filter(|earlier| stamp(earlier.scratch()) == earlier.scratch_stamp) {
-                Some(earlier) => earlier.scratch.clone(),
-                None => {
-                    let (temporary, mode) = (
-                        real(&std::env::temp_dir()),
-                        fs::Permissions::from_mode(0o700),
-                    );
-                    Arc::new(
-                        tempfile::Builder::new()
-                            .prefix("oda-")
-                            .permissions(mode)
-                            .tempdir_in(temporary)?,
-                    )
-                }
-            };
+    pub fn find(options: &Options) -> io::Result<Self> {
+        let cwd = real(&options.cwd);
+        let private = Private::find(options);
+        let scratch = options.scratch.folder()?;
         let granted: Vec<PathBuf> = options
             .sandbox
             .writable
             .iter()
-            .map(|path| real(&configured(&cwd, path)))
+            .map(|path| real(&options.variables.expand(&cwd, path)))
             .collect();
         let mut writable = vec![cwd.clone()];
         writable.extend(
@@ -203,14 +179,14 @@ impl Places {
             .iter()
             .map(PathBuf::as_path)
             .filter(|path| path.exists())
-            .chain([&cwd, scratch.path()]);
-        let (stamps, scratch_stamp) = (Stamps::of(mounted), stamp(scratch.path()));
+            .chain([cwd.as_path(), scratch.as_path()]);
+        let stamps = Stamps::of(mounted);
         Ok(Self {
             cwd,
             files: real(&options.files_dir),
             private,
+            variables: options.variables.clone(),
             scratch,
-            scratch_stamp,
             granted,
             writable,
             stamps,
@@ -229,7 +205,7 @@ impl Places {
 
     /// The chat's private `TMPDIR`.
     pub fn scratch(&self) -> &Path {
-        self.scratch.path()
+        &self.scratch
     }
 
     /// A path as the model wrote it, made absolute and free of links.
@@ -246,7 +222,7 @@ impl Places {
                 Some(to.join(below(format!("${name}")).or_else(|| below(format!("${{{name}}}")))?))
             });
         trace(
-            &expanded.unwrap_or_else(|| configured(&self.cwd, path.as_ref())),
+            &expanded.unwrap_or_else(|| self.variables.expand(&self.cwd, path.as_ref())),
             |_| (),
         )
     }
@@ -293,26 +269,27 @@ impl Places {
     }
 
     /// Makes the folders that the sandbox must hide or show, as it can do neither for one that appears later.
-    pub fn sandbox(&self, options: &Options, permissions: Permissions) -> io::Result<Sandbox> {
+    pub fn make_own_folders(&self, options: &Options) -> io::Result<()> {
         for folder in [&options.data_dir, &options.config_dir, &options.files_dir] {
             match DirBuilder::new().recursive(true).mode(0o700).create(folder) {
                 Err(error) if is_in(&self.writable, &real(folder)) => return Err(error),
                 _ => {}
             }
         }
+        Ok(())
+    }
+
+    /// The error says why this chat can have no sandbox.
+    pub fn sandbox(&self, options: &Options, permissions: Permissions) -> Result<Sandbox, String> {
         if is_in(&self.private.hidden, &self.cwd) {
-            return Err(io::Error::other(
-                "the chat's folder lies inside Oda's own data",
-            ));
+            return Err("the chat's folder lies inside Oda's own data".to_owned());
         }
         let mut writable = vec![self.scratch().to_owned()];
         if permissions == Permissions::Workspace {
             writable.extend(self.writable.iter().filter(|path| path.exists()).cloned());
         }
         if writable.iter().any(|path| path.parent().is_none()) {
-            return Err(io::Error::other(
-                "all of / would be writable; choose another folder",
-            ));
+            return Err("all of / would be writable; choose another folder".to_owned());
         }
         let shown = self
             .private

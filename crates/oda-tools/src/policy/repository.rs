@@ -5,8 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::git_config::values;
-use super::{configured, real};
-use crate::files::read_start;
+use super::real;
+use crate::os::read_start;
 
 /// The search for repositories below a chat's folder ends at these limits.
 const MAX_DEPTH: usize = 3;
@@ -99,6 +99,7 @@ pub fn roots_near(cwd: &Path) -> Vec<PathBuf> {
 /// The paths through which git, run by the user, would run what a command chose.
 #[derive(Default)]
 pub struct GitExecutionPaths {
+    pub variables: crate::Variables,
     /// They need not exist.
     pub files: Vec<PathBuf>,
     pub hook_folders: Vec<PathBuf>,
@@ -178,11 +179,12 @@ impl GitExecutionPaths {
                     .filter(|it| !it.is_empty())
             };
             self.hook_folders.extend(
-                paths(&["core"], "hooksPath").map(|hooks| configured(root, hooks.as_ref())),
+                paths(&["core"], "hooksPath")
+                    .map(|hooks| self.variables.expand(root, hooks.as_ref())),
             );
             ahead.extend(
                 paths(&["include", "includeIf"], "path")
-                    .map(|file| configured(folder, file.as_ref())),
+                    .map(|file| self.variables.expand(folder, file.as_ref())),
             );
             self.files.push(path);
         }

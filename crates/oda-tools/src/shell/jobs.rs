@@ -1,17 +1,17 @@
-//! Commands that go on in the background, and the `jobs` tool.
+//! Commands that go on in the background.
 
 use std::sync::{Arc, Mutex};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use oda_core::text::{one_line, shorten};
 use oda_core::{Job, ToolResult};
-use serde::Deserialize;
+
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Capture, Pipe, seconds, until, with_note};
 use crate::lock;
 use crate::os::Process;
+use crate::output::{Capture, Pipe, with_note};
 use crate::workspace::Workspace;
 
 const MAX_RUNNING: usize = 16;
@@ -19,19 +19,12 @@ const MAX_RUNNING: usize = 16;
 /// Beyond this, the oldest job that has ended is forgotten.
 const MAX_LISTED: usize = 32;
 
-#[derive(Deserialize)]
-pub struct JobsArguments {
-    action: Verb,
-    id: Option<u32>,
-    wait: Option<f64>,
-}
-
-#[derive(Deserialize, PartialEq)]
-#[serde(rename_all = "lowercase")]
-enum Verb {
-    List,
-    Read,
-    End,
+/// Waits for the deadline, or for ever if there is none.
+pub async fn until(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => tokio::time::sleep_until(deadline).await,
+        None => std::future::pending().await,
+    }
 }
 
 /// A command that has been started.
@@ -154,73 +147,73 @@ impl Jobs {
             .collect()
     }
 
-    pub async fn run(&self, arguments: JobsArguments, cancel: &CancellationToken) -> ToolResult {
-        let state = |job: &Job| {
+    pub fn list(&self) -> ToolResult {
+        let line = |entry: &Entry| {
             format!(
-                "Job {}: {}",
-                job.id,
-                job.ended.as_deref().unwrap_or("running")
+                "{}: {}",
+                state(&entry.job),
+                one_line(&entry.job.command, 200)
             )
         };
-        if arguments.action == Verb::List {
-            let line = |entry: &Entry| {
-                format!(
-                    "{}: {}",
-                    state(&entry.job),
-                    one_line(&entry.job.command, 200)
-                )
-            };
-            let lines: Vec<String> = lock(&self.entries).iter().map(line).collect();
-            return ToolResult::ok(if lines.is_empty() {
-                "There are no jobs.".to_owned()
-            } else {
-                lines.join("\n")
-            });
+        let lines: Vec<String> = lock(&self.entries).iter().map(line).collect();
+        if lines.is_empty() {
+            ToolResult::ok("There are no jobs.")
+        } else {
+            ToolResult::ok(lines.join("\n"))
         }
-        let missing = || {
-            ToolResult::error("there is no job with that id; jobs do not outlast a restart of Oda")
-        };
-        let id = arguments.id.unwrap_or(0);
-        let Some(gone) = self.with(id, |entry| entry.gone.clone()) else {
-            return missing();
-        };
-        match (arguments.action, seconds(arguments.wait)) {
-            (Verb::End, _) => {
-                self.end(id);
-                gone.cancelled().await;
+    }
+
+    /// Gives a job up to `wait` to end, and returns its new output.
+    pub async fn read(
+        &self,
+        id: u32,
+        wait: Option<Duration>,
+        cancel: &CancellationToken,
+    ) -> ToolResult {
+        if let (Some(wait), Some(gone)) = (wait, self.with(id, |entry| entry.gone.clone())) {
+            let waited = cancel
+                .run_until_cancelled(tokio::time::timeout(wait, gone.cancelled()))
+                .await;
+            if waited.is_none() {
+                return ToolResult::aborted();
             }
-            (_, Ok(Some(wait))) => {
-                if cancel
-                    .run_until_cancelled(tokio::time::timeout(wait, gone.cancelled()))
-                    .await
-                    .is_none()
-                {
-                    return ToolResult::aborted();
-                }
-            }
-            (_, Ok(None)) => {}
-            (_, Err(error)) => return error,
         }
+        self.new_output(id).await
+    }
+
+    pub async fn end_and_read(&self, id: u32) -> ToolResult {
+        self.end(id);
+        if let Some(gone) = self.with(id, |entry| entry.gone.clone()) {
+            gone.cancelled().await;
+        }
+        self.new_output(id).await
+    }
+
+    async fn new_output(&self, id: u32) -> ToolResult {
         let news = self.with(id, |entry| {
             let output = lock(&entry.output);
-            (
-                output.text_from(std::mem::replace(&mut entry.read, output.total())),
-                state(&entry.job),
-            )
+            let unread_from = std::mem::replace(&mut entry.read, output.total());
+            (output.text_from(unread_from), state(&entry.job))
         });
         let Some((text, state)) = news else {
-            return missing();
+            return ToolResult::error(
+                "there is no job with that id; jobs do not outlast a restart of Oda",
+            );
         };
-        let text = text.await;
-        ToolResult::ok(with_note(
-            if text.is_empty() {
-                "(no new output)".into()
-            } else {
-                text
-            },
-            &format!("[{state}]"),
-        ))
+        let mut text = text.await;
+        if text.is_empty() {
+            text = "(no new output)".to_owned();
+        }
+        ToolResult::ok(with_note(text, &format!("[{state}]")))
     }
+}
+
+fn state(job: &Job) -> String {
+    format!(
+        "Job {}: {}",
+        job.id,
+        job.ended.as_deref().unwrap_or("running")
+    )
 }
 
 /// Collects a job's output until its last process is gone, and says how it ended.

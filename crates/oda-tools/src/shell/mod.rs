@@ -1,60 +1,28 @@
-//! The `bash` tool.
+//! Running one shell command to its end, or handing it over as a job.
 
-mod capture;
 mod jobs;
-mod live;
+mod live_output;
 
-use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use oda_core::text::{is_blank, one_line};
-use oda_core::{Approval, CallStatus, FILES_VARIABLE, Permissions, ToolResult};
-use serde::Deserialize;
-use tokio::time::{Instant, sleep_until};
+use oda_core::text::is_blank;
+use oda_core::{CallStatus, Permissions, ToolResult};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-pub use self::capture::{Capture, Pipe, with_note};
-use self::jobs::StartedCommand;
-pub use self::jobs::{Jobs, JobsArguments};
-use self::live::LiveOutput;
-use crate::os::{Exit, Launcher, Spawn};
+pub use self::jobs::Jobs;
+use self::jobs::{StartedCommand, until};
+use self::live_output::LiveOutput;
+use crate::action::failure;
+use crate::os::{Exit, Launcher};
+use crate::output::{Capture, Pipe, with_note};
 use crate::policy::Places;
-use crate::toolbox::{Access, Halt};
+use crate::script::spawn_of;
 use crate::workspace::Workspace;
-
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
-const MAX_TIMEOUT_SECONDS: f64 = 86_400.0;
-const MAX_COMMAND_BYTES: usize = 1 << 20;
-
-/// Linux takes at most 128 KiB in one argument.
-const ARGUMENT_BYTES: usize = 100_000;
-
-/// Nothing may wait for a person, and messages are in the language of the signs below.
-const UNATTENDED: [(&str, &str); 10] = [
-    ("LANGUAGE", "en"),
-    ("TERM", "dumb"),
-    ("NO_COLOR", "1"),
-    ("PAGER", "cat"),
-    ("GIT_PAGER", "cat"),
-    ("EDITOR", "false"),
-    ("VISUAL", "false"),
-    ("GIT_EDITOR", "true"),
-    ("GIT_TERMINAL_PROMPT", "0"),
-    ("SSH_ASKPASS_REQUIRE", "never"),
-];
-
-/// These tools fail outright when their cache is read-only.
-const CACHES: [(&str, &str); 2] = [("GOCACHE", "go-build"), ("UV_CACHE_DIR", "uv")];
-
-/// A longer command is cut in an approval's scope, which is shown on a button.
-const SCOPE_BYTES: usize = 80;
 
 /// A pipeline or a list can hide a failure behind exit code 0, and so does git, so these count even then.
 const PLAIN_SIGNS: [&str; 3] = [
@@ -85,164 +53,19 @@ const NETWORK_SIGNS: [&str; 12] = [
     "couldn't connect",
 ];
 
-#[derive(Deserialize)]
-pub struct BashArguments {
-    command: String,
-    timeout: Option<f64>,
-    background: Option<bool>,
-    leave_sandbox: Option<String>,
+pub struct ShellCommand {
+    pub script: String,
+    pub timeout: Option<Duration>,
+    pub background: bool,
+    pub permissions: Permissions,
+    pub launcher: Arc<Launcher>,
+    pub places: Arc<Places>,
 }
 
-pub struct Bash {
-    command: String,
-    timeout: Option<Duration>,
-    background: bool,
-    permissions: Permissions,
-    launcher: Arc<Launcher>,
-    places: Arc<Places>,
-}
-
-/// A number of seconds from the model. Zero counts as none given, as some models fill in every argument.
-fn seconds(value: Option<f64>) -> Result<Option<Duration>, ToolResult> {
-    match value {
-        None | Some(0.0) => Ok(None),
-        Some(value) if value > 0.0 => Ok(Some(Duration::from_secs_f64(
-            value.min(MAX_TIMEOUT_SECONDS),
-        ))),
-        Some(value) => Err(ToolResult::error(format!(
-            "{value} is not a number of seconds above 0"
-        ))),
-    }
-}
-
-async fn until(deadline: Option<Instant>) {
-    match deadline {
-        Some(deadline) => sleep_until(deadline).await,
-        None => std::future::pending().await,
-    }
-}
-
-/// How to run `script` in the chat's folder.
-pub fn script(script: &str, places: &Places, permissions: Permissions) -> Spawn {
-    let mut arguments = vec![
-        "-c".to_owned(),
-        "--".to_owned(),
-        script.to_owned(),
-        "bash".to_owned(),
-    ];
-    if script.len() > ARGUMENT_BYTES {
-        // In pieces rather than in a file, which a job could change after the user has approved the script.
-        let (mut rest, mut joined) = (script, String::new());
-        while !rest.is_empty() {
-            let (piece, after) = rest.split_at(rest.floor_char_boundary(ARGUMENT_BYTES));
-            arguments.push(piece.to_owned());
-            joined += &format!("${{{}}}", arguments.len() - 4);
-            rest = after;
-        }
-        arguments[2] = format!("eval \"set --;{joined}\"");
-    }
-    let mut variables: Vec<(String, OsString)> = UNATTENDED
-        .map(|(name, value)| (name.into(), value.into()))
-        .into();
-    let paths = [
-        ("TMPDIR", places.scratch()),
-        (FILES_VARIABLE, &places.files),
-        ("PWD", &places.cwd),
-    ];
-    variables.extend(paths.map(|(name, path)| (name.into(), path.into())));
-    if permissions != Permissions::Full {
-        let unset = CACHES
-            .into_iter()
-            .filter(|(name, _)| std::env::var_os(name).is_none());
-        variables.extend(
-            unset.map(|(name, folder)| (name.into(), places.scratch().join(folder).into())),
-        );
-    }
-    let program = if Path::new("/bin/bash").exists() {
-        "/bin/bash"
-    } else {
-        "bash"
-    };
-    Spawn {
-        program: program.into(),
-        arguments,
-        cwd: places.cwd.clone().into(),
-        variables,
-    }
-}
-
-impl Bash {
-    pub fn plan(
-        arguments: BashArguments,
-        workspace: &Workspace,
-        access: &Access,
-    ) -> Result<Self, Halt> {
-        let BashArguments {
-            command,
-            timeout,
-            background,
-            leave_sandbox,
-        } = arguments;
-        if is_blank(&command) || command.len() > MAX_COMMAND_BYTES || command.contains('\0') {
-            return Err(ToolResult::error(
-                "a command must not be blank, hold a NUL or be longer than 1 MiB",
-            )
-            .into());
-        }
-        let background = background.unwrap_or(false);
-        let timeout = seconds(timeout)?.or((!background).then_some(DEFAULT_TIMEOUT));
-        let places = workspace.places()?;
-        if !places.cwd.is_dir() {
-            return Err(ToolResult::error(format!(
-                "the folder {} no longer exists",
-                places.cwd.display()
-            ))
-            .into());
-        }
-        let mut sandboxed = None;
-        if access.permissions != Permissions::Full {
-            let ask = |reason, scope| {
-                access.require(Approval {
-                    action: command.clone(),
-                    reason,
-                    scope,
-                })
-            };
-            let filler = |reason: &str| {
-                ["", "false", "no", "none", "null"].contains(&&*reason.trim().to_lowercase())
-            };
-            if let Some(reason) = leave_sandbox.filter(|reason| !filler(reason)) {
-                ask(
-                    one_line(&reason, 1000),
-                    format!("running {} outside the sandbox", label(&command)),
-                )?;
-            } else {
-                match workspace.launcher(access.permissions) {
-                    Ok(launcher) => sandboxed = Some((access.permissions, launcher)),
-                    Err(cause) => ask(
-                        format!("There is no sandbox: {cause}."),
-                        "running any command without a sandbox".into(),
-                    )?,
-                }
-            }
-        }
-        let (permissions, launcher) = match sandboxed {
-            Some(sandboxed) => sandboxed,
-            None => (Permissions::Full, workspace.launcher(Permissions::Full)?),
-        };
-        Ok(Self {
-            command,
-            timeout,
-            background,
-            permissions,
-            launcher,
-            places,
-        })
-    }
-
+impl ShellCommand {
     async fn start(&self) -> io::Result<StartedCommand> {
         let ((pipe, writer), nothing) = (Pipe::new()?, File::open("/dev/null")?);
-        let spawn = script(&self.command, &self.places, self.permissions);
+        let spawn = spawn_of(&self.script, &self.places, self.permissions);
         let process = self
             .launcher
             .spawn(&spawn, [nothing.as_fd(), writer.as_fd(), writer.as_fd()])
@@ -268,14 +91,14 @@ impl Bash {
         let mut running = match self.start().await {
             Ok(running) => running,
             Err(error) => {
-                return ToolResult::error(format!("the command could not be started: {error}"));
+                return failure("the command could not be started", error);
             }
         };
         let (mut capture, mut live) = (Capture::whole(workspace.clone()), LiveOutput::new(output));
         if self.background {
             return ToolResult::ok(format!(
                 "Started job {}.",
-                jobs.add(&self.command, running, capture.sequel())
+                jobs.add(&self.script, running, capture.sequel())
             ));
         }
 
@@ -304,7 +127,7 @@ impl Bash {
         running.pipe.drain(|bytes| capture.push(bytes));
         if let (true, Ending::Exited(Ok(exit))) = (becomes_job, &ending) {
             (running.deadline, running.code) = (None, Some(exit.code));
-            let id = jobs.add(&self.command, running, capture.sequel());
+            let id = jobs.add(&self.script, running, capture.sequel());
             notes.push(format!(
                 "[It left processes running. They are now job {id}.]"
             ));
@@ -324,9 +147,10 @@ impl Bash {
                 Some(code),
                 (code != 0).then(|| format!("Error: exit code {code}")),
             ),
-            Ending::Exited(Err(error)) => {
-                (None, Some(format!("Error: the command failed: {error}")))
-            }
+            Ending::Exited(Err(error)) => (
+                None,
+                Some(crate::action::failure("the command failed", error).text),
+            ),
             Ending::TimedOut => {
                 let seconds = self.timeout.unwrap_or_default().as_secs_f64();
                 (
@@ -368,18 +192,6 @@ enum Ending {
     Exited(io::Result<Exit>),
     TimedOut,
     Cancelled,
-}
-
-/// Names a command in an approval's scope, so that no other command has the same name.
-fn label(command: &str) -> String {
-    if command.len() <= SCOPE_BYTES
-        && !command.contains(|c: char| c == '⏎' || c.is_control() && c != '\n')
-    {
-        return format!("`{}`", command.replace('\n', "⏎"));
-    }
-    // The model writes both of any two commands, so a shorter hash could be made to collide.
-    let hash = BASE64_URL_SAFE_NO_PAD.encode(&blake3::hash(command.as_bytes()).as_bytes()[..16]);
-    format!("exactly `{}` ({hash})", one_line(command, SCOPE_BYTES / 2))
 }
 
 fn sandbox_hint(

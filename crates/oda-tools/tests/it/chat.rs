@@ -7,8 +7,8 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use oda_core::{CallStatus, Hash, Job, Permissions, Preflight, ToolResult};
-use oda_tools::{Access, Action, Options, Toolbox};
+use oda_core::{CallStatus, CallWork, Hash, Job, Permissions, Preflight, ToolResult};
+use oda_tools::{Access, Action, Options, ScratchRoot, Toolbox, Variables};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -40,7 +40,7 @@ pub struct Chat {
     pub root: PathBuf,
     pub work: PathBuf,
     pub data: PathBuf,
-    pub live: Mutex<Vec<String>>,
+    pub live: Arc<Mutex<Vec<String>>>,
     pub jobs: Arc<Mutex<Vec<Job>>>,
     seen: Mutex<HashMap<String, Hash>>,
     _folder: tempfile::TempDir,
@@ -61,6 +61,8 @@ impl Chat {
             files_dir: PathBuf::new(),
             data_dir: root.join("data"),
             config_dir: PathBuf::new(),
+            variables: Variables::of_this_process(),
+            scratch: ScratchRoot::new(&root).new_scratch(),
             hidden_variables: personal_variables(),
             http: oda_model::http_client,
             sandbox: Default::default(),
@@ -142,16 +144,18 @@ impl Chat {
         ));
     }
 
-    pub fn plan(
+    pub fn preflight(
         &self,
         name: &str,
         arguments: &Value,
         approved: bool,
     ) -> (Preflight, Option<Action>) {
         let seen = |path: &str| self.seen.lock().expect("seen files").get(path).cloned();
-        self.tools.plan(
-            name,
-            &arguments.to_string(),
+        self.tools.preflight(
+            &CallWork::Tool {
+                name: name.to_owned(),
+                arguments: arguments.to_string(),
+            },
             &Access {
                 permissions: self.permissions,
                 approved,
@@ -161,7 +165,7 @@ impl Chat {
     }
 
     pub fn asks(&self, name: &str, arguments: Value) -> bool {
-        matches!(self.plan(name, &arguments, false).0, Preflight::Ask(_))
+        matches!(self.preflight(name, &arguments, false).0, Preflight::Ask(_))
     }
 
     pub async fn finish(
@@ -172,11 +176,9 @@ impl Chat {
         let result = match planned {
             (Preflight::Done(result), None) => result,
             (Preflight::Run(_), Some(action)) => {
-                self.tools
-                    .run(action, cancel, &|piece| {
-                        self.live.lock().expect("live output").push(piece)
-                    })
-                    .await
+                let live = self.live.clone();
+                let output = Arc::new(move |piece| live.lock().expect("live output").push(piece));
+                self.tools.run(action, cancel, output).await
             }
             (plan, _) => panic!("unexpected {plan:?}"),
         };
@@ -188,8 +190,11 @@ impl Chat {
     }
 
     pub async fn call(&self, name: &str, arguments: Value) -> ToolResult {
-        self.finish(self.plan(name, &arguments, false), CancellationToken::new())
-            .await
+        self.finish(
+            self.preflight(name, &arguments, false),
+            CancellationToken::new(),
+        )
+        .await
     }
 
     pub async fn bash(&self, command: &str) -> ToolResult {

@@ -103,7 +103,7 @@ async fn replacing_all_agrees_with_plain_replacement_in_either_line_ending() {
         let arguments =
             json!({"path": "f", "old_string": old, "new_string": new, "replace_all": true});
         let expected = file.replace(&old, &new).replace('\n', ending);
-        match chat.plan("edit", &arguments, false).0 {
+        match chat.preflight("edit", &arguments, false).0 {
             Preflight::Run(Some(oda_core::Intent::Write { after, .. })) => {
                 assert_eq!(
                     after.as_str(),
@@ -174,7 +174,7 @@ async fn a_write_never_overwrites_what_the_model_has_not_seen() {
     ok(read(&chat, "f").await);
     ok(write(&chat, "x").await);
 
-    let planned = chat.plan("write", &json!({"path": "f", "content": "y"}), false);
+    let planned = chat.preflight("write", &json!({"path": "f", "content": "y"}), false);
     chat.put("f", "at the last moment");
     fails(
         chat.finish(planned, CancellationToken::new()).await,
@@ -202,7 +202,7 @@ async fn a_write_makes_folders_and_keeps_a_files_conventions() {
 async fn evidence_tells_old_from_intended_from_neither() {
     let chat = Chat::new(Workspace);
     chat.put("f", "old");
-    let planned = chat.plan(
+    let planned = chat.preflight(
         "edit",
         &json!({"path": "f", "old_string": "old", "new_string": "new"}),
         false,

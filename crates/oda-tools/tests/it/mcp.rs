@@ -119,7 +119,7 @@ async fn a_call_that_hangs_can_be_stopped_and_times_out() {
     };
     assert_eq!(
         tokio::join!(
-            chat.finish(chat.plan("t__hang", &json!({}), false), cancel.clone()),
+            chat.finish(chat.preflight("t__hang", &json!({}), false), cancel.clone()),
             stop
         )
         .0,

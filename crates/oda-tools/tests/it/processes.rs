@@ -16,7 +16,7 @@ const MODES: [Permissions; 2] = [Full, Workspace];
 async fn stop_returns_only_when_the_whole_tree_is_gone() {
     for mode in MODES {
         let (chat, cancel) = (Chat::new(mode), CancellationToken::new());
-        let planned = chat.plan(
+        let planned = chat.preflight(
             "bash",
             &json!({"command": format!("echo early; {STUBBORN}; sleep 60")}),
             false,
@@ -85,17 +85,19 @@ async fn what_a_command_leaves_running_becomes_a_job() {
 }
 
 #[tokio::test]
-async fn shutdown_ends_jobs_and_removes_the_private_folder() {
+async fn shutdown_ends_jobs_and_the_scratch_folder_goes_with_its_root() {
     for mode in MODES {
         let chat = Chat::new(mode);
         let scratch = ok(chat.bash("touch $TMPDIR/x; printf %s $TMPDIR").await);
         ok(chat.bash(STUBBORN).await);
-        chat.tools.shutdown().await;
-        assert!(!chat.is_held() && !Path::new(&scratch).exists());
+        chat.tools.shut_down().await;
+        assert!(!chat.is_held());
         assert_eq!(
             chat.jobs.lock().unwrap()[0].ended.as_deref(),
             Some("stopped")
         );
+        drop(chat);
+        until(|| !Path::new(&scratch).exists()).await;
     }
 }
 
@@ -182,7 +184,11 @@ async fn commands_end_when_oda_is_killed_and_never_see_its_keys() {
         let read = |name| {
             String::from_utf8_lossy(&std::fs::read(work.path().join(name)).unwrap()).into_owned()
         };
-        until(|| !is_held(work.path()) && !Path::new(&read("scratch")).exists()).await;
+        until(|| !is_held(work.path())).await;
+        // The next Oda that needs a scratch folder removes the one that was left.
+        let next = Chat::new(Full);
+        ok(next.bash("true").await);
+        until(|| !Path::new(&read("scratch")).exists()).await;
         assert!(
             read("env").contains("VICTIM_FOLDER")
                 && !read("env").contains("hush")

@@ -4,7 +4,7 @@ use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
 
 use oda_core::Permissions::{ReadOnly, Workspace};
-use oda_core::Plan;
+use oda_core::Preflight;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
@@ -75,8 +75,8 @@ async fn a_link_swapped_in_after_planning_is_not_followed() {
     chat.put("folder/config.toml", "mine");
     chat.put("../data/config.toml", "private");
     let planned = [
-        chat.plan("write", &write("folder/new"), false),
-        chat.plan("read", &json!({"path": "folder/config.toml"}), false),
+        chat.preflight("write", &write("folder/new"), false),
+        chat.preflight("read", &json!({"path": "folder/config.toml"}), false),
     ];
     chat.user("rm -r folder; ln -s ../data folder");
     for planned in planned {
@@ -92,19 +92,22 @@ async fn a_link_swapped_in_after_planning_is_not_followed() {
 async fn going_beyond_the_sandbox_asks_and_runs_once_approved() {
     let chat = Chat::new(Workspace);
     let leave = json!({"command": "touch ../by-command", "leave_sandbox": "to install it"});
-    let Preflight::Ask(approval) = chat.plan("bash", &leave, false).0 else {
+    let Preflight::Ask(approval) = chat.preflight("bash", &leave, false).0 else {
         panic!("it did not ask")
     };
     assert_eq!(
-        (&*approval.action, &*approval.reason),
+        (approval.action(), approval.reason()),
         ("touch ../by-command", "to install it")
     );
     ok(chat
-        .finish(chat.plan("bash", &leave, true), CancellationToken::new())
+        .finish(
+            chat.preflight("bash", &leave, true),
+            CancellationToken::new(),
+        )
         .await);
     ok(chat
         .finish(
-            chat.plan("write", &write("../by-write"), true),
+            chat.preflight("write", &write("../by-write"), true),
             CancellationToken::new(),
         )
         .await);
@@ -172,7 +175,7 @@ async fn odas_data_is_out_of_reach_even_inside_the_folder() {
         );
         fails(
             chat.finish(
-                chat.plan("write", &write(path), true),
+                chat.preflight("write", &write(path), true),
                 CancellationToken::new(),
             )
             .await,
@@ -211,7 +214,7 @@ async fn commands_have_no_disks_no_rights_and_no_view_of_other_processes() {
     );
     assert_eq!(
         ok(chat.bash("cat /proc/[0-9]*/comm; true").await).replace("cat\n", ""),
-        "command-supervisor\ncommand-supervisor\nbash\n"
+        "command-supervi\ncommand-supervi\nbash\n"
     );
     refused(
         &chat,
@@ -409,7 +412,7 @@ async fn an_approval_holds_only_for_the_file_that_was_shown() {
     chat.user("ln -sf ../precious link");
     fails(
         chat.finish(
-            chat.plan("write", &write("link"), true),
+            chat.preflight("write", &write("link"), true),
             CancellationToken::new(),
         )
         .await,
@@ -550,7 +553,10 @@ async fn a_change_to_a_linked_config_ends_only_what_could_now_read_it() {
     chat.user("echo private >../dot.toml; ln -s ../dot.toml ../data/config.toml");
     let outside = json!({"command": "sleep 60", "background": true, "leave_sandbox": "to serve"});
     ok(chat
-        .finish(chat.plan("bash", &outside, true), CancellationToken::new())
+        .finish(
+            chat.preflight("bash", &outside, true),
+            CancellationToken::new(),
+        )
         .await);
     ok(chat
         .bash("echo kept >$TMPDIR/f; sleep 60 & until grep -qx sleep /proc/$!/comm; do :; done")
@@ -612,14 +618,14 @@ async fn a_writable_file_stays_writable_after_an_edit_and_jobs_go_on() {
 fn a_scope_is_short_and_names_one_exact_command() {
     let (chat, long) = (Chat::new(Workspace), "x".repeat(500));
     let scope = |command: &str| match chat
-        .plan(
+        .preflight(
             "bash",
             &json!({"command": command, "leave_sandbox": "why"}),
             false,
         )
         .0
     {
-        Preflight::Ask(approval) => approval.scope,
+        Preflight::Ask(approval) => approval.grants()[0].to_string(),
         plan => panic!("{plan:?}"),
     };
     assert_eq!(

@@ -97,7 +97,11 @@ impl Agent {
     }
 
     async fn prepare(&self, chat: &ChatHandle, servers: Vec<McpServer>) -> Result<View> {
-        chat.set_mcp_servers(convert::mcp_servers(servers).map_err(error)?);
+        let mcp = convert::mcp_servers(servers).map_err(error)?;
+        chat.set_run(oda_host::Run {
+            mcp,
+            ..oda_host::Run::attended()
+        });
         chat.view().await.map_err(error)
     }
 

@@ -6,19 +6,17 @@ use agent_client_protocol::v1::schema::{
     Diff, SessionUpdate, ToolCall, ToolCallContent, ToolCallLocation, ToolCallStatus,
     ToolCallUpdate, ToolCallUpdateFields, ToolKind,
 };
-use oda_core::text::head_and_tail;
-use oda_core::{Approval, CallEntry, CallId, CallStatus, Progress};
+use oda_core::text::{escape_hidden, head_and_tail};
+use oda_core::{Approval, Asking, CallEntry, CallStatus, Progress};
 use oda_host::strip_controls;
 use serde_json::Value;
-
-use crate::hidden::{Change, visible};
 
 /// Each update replaces the call's content, so only the end of a running call's output is sent.
 const LIVE_BYTES: usize = 4 << 10;
 const RESULT_BYTES: usize = 16 << 10;
 
 fn title(call: &CallEntry) -> String {
-    visible(format!("{} {}", call.name, call.subject).trim_end())
+    escape_hidden(format!("{} {}", call.name, call.subject).trim_end())
 }
 
 fn update(call: &CallEntry, fields: ToolCallUpdateFields) -> SessionUpdate {
@@ -33,20 +31,20 @@ fn verbatim(text: &str) -> ToolCallContent {
 }
 
 pub fn announce(call: &CallEntry, cwd: &Path) -> SessionUpdate {
-    let kind = match call.name.as_str() {
-        "read" => ToolKind::Read,
-        "write" | "edit" => ToolKind::Edit,
-        "grep" | "glob" | "history" => ToolKind::Search,
-        "bash" | "jobs" => ToolKind::Execute,
-        "plan" | "helper" => ToolKind::Think,
-        _ => ToolKind::Other,
+    let kind = match call.tool_kind {
+        oda_core::ToolKind::Read => ToolKind::Read,
+        oda_core::ToolKind::Edit => ToolKind::Edit,
+        oda_core::ToolKind::Search => ToolKind::Search,
+        oda_core::ToolKind::Command | oda_core::ToolKind::Jobs => ToolKind::Execute,
+        oda_core::ToolKind::Plan | oda_core::ToolKind::Helper => ToolKind::Think,
+        oda_core::ToolKind::Question | oda_core::ToolKind::Goal | oda_core::ToolKind::Other => {
+            ToolKind::Other
+        }
     };
     let arguments: Option<Value> = serde_json::from_str(&call.arguments).ok();
-    let path = arguments
+    let place = call
+        .path
         .as_ref()
-        .and_then(|arguments| arguments["path"].as_str());
-    let place = path
-        .filter(|_| matches!(kind, ToolKind::Read | ToolKind::Edit))
         .map(|path| ToolCallLocation::new(cwd.join(path)));
     let shown = ToolCall::new(call.call.to_string(), title(call)).kind(kind);
     SessionUpdate::ToolCall(shown.locations(Vec::from_iter(place)).raw_input(arguments))
@@ -123,25 +121,22 @@ fn hunks(path: &Path, diff: &str) -> Vec<ToolCallContent> {
 }
 
 pub fn approval(
-    id: CallId,
+    asking: &Asking,
     call: Option<&CallEntry>,
     approval: &Approval,
     cwd: &Path,
 ) -> ToolCallUpdate {
-    let action: Vec<_> = approval.action.split('\n').map(visible).collect();
     // The reason holds the model's words, which must not be able to restyle the card.
-    let mut content = vec![verbatim(&action.join("\n")), verbatim(&approval.reason)];
-    if let Some(change) = call.and_then(Change::of) {
-        let old = Some(change.old_string.clone()).filter(|old| !old.is_empty());
-        content.push(
-            Diff::new(cwd.join(&change.path), &change.new_string)
-                .old_text(old)
-                .into(),
-        );
-        content.extend(change.remark().map(Into::into));
+    let mut content = vec![verbatim(&approval.action), verbatim(&approval.reason)];
+    if let (Some(change), Some(path)) = (&asking.display.preview.change, &asking.display.path) {
+        let old = (!change.old.is_empty()).then(|| change.old.clone());
+        content.push(Diff::new(cwd.join(path), &change.new).old_text(old).into());
+        if let Some(remark) = &change.remark {
+            content.push(remark.as_str().into());
+        }
     }
     ToolCallUpdate::new(
-        id.to_string(),
+        asking.call.to_string(),
         ToolCallUpdateFields::new()
             .title(call.map(title))
             .content(content),

@@ -26,7 +26,7 @@ pub async fn serve(options: Options, choices: Choices) -> Ending {
     let mut signals = Signals::catch()?;
     let host = Host::open(Options {
         defaults: choices.settings(),
-        attended: true,
+        default_run: oda_host::Run::attended(),
         ..options
     })?;
     show_start(&host);

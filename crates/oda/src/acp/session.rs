@@ -8,15 +8,15 @@ use agent_client_protocol::v1::schema::{
 };
 use agent_client_protocol::v1::{ConnectionTo, Responder};
 use oda_core::{
-    Accepted, Answer, Approval, Asking, CallId, Command, Event, GoalCommand, GoalState, Outcome,
-    Question, Refusal, TurnId, View,
+    Accepted, Answer, Approval, Asking, CallId, Command, Event, GoalCommand, GoalState, Question,
+    Refusal, View, WorkEnding,
 };
 use oda_host::{ChatHandle, Cursor, Draft, Follower};
 use tokio::sync::mpsc::{UnboundedReceiver, WeakUnboundedSender};
 
 use super::updates::{self, Updates};
 use super::{calls, error};
-use crate::hidden::visible;
+
 use crate::run::asking::answer;
 
 pub type Client = ConnectionTo<agent_client_protocol::Client>;
@@ -38,9 +38,9 @@ pub struct Session {
     /// The last one that the follower gave.
     view: View,
     asked: Option<Asking>,
-    /// Prompts whose work is not over, and the last turn that ended before them.
+    /// Prompts whose work is not over, and the view before them.
     waiting: Vec<Reply>,
-    earlier_turn: Option<TurnId>,
+    view_before: View,
     cancelled: bool,
 }
 
@@ -59,7 +59,7 @@ impl Session {
             client,
             asked: None,
             waiting: Vec::new(),
-            earlier_turn: None,
+            view_before: view.clone(),
             cancelled: false,
         })
     }
@@ -175,7 +175,7 @@ impl Session {
 
     async fn prompt(&mut self, mut draft: Draft, reply: Reply) {
         if self.waiting.is_empty() {
-            self.earlier_turn = self.view.last_turn.as_ref().map(|turn| turn.id);
+            self.view_before = self.view.clone();
             self.updates.was_cut_off = false;
         }
         let goal_command = GoalCommand::parse(&draft.text);
@@ -184,7 +184,7 @@ impl Session {
             Some(_) if !draft.uploads.is_empty() => Err(Refusal::invalid(
                 "answer the question in words first, and send the files after that",
             )),
-            Some(Asking { call, question }) => {
+            Some(Asking { call, question, .. }) => {
                 self.chat
                     .command(Command::Answer {
                         call: *call,
@@ -243,15 +243,14 @@ impl Session {
     }
 
     fn outcome(&self) -> Result<StopReason, Refusal> {
-        let turn = self.view.turn_since(self.earlier_turn);
-        match self.view.failure_since(self.earlier_turn) {
-            _ if self.cancelled => Ok(StopReason::Cancelled),
-            Some(refusal) => Err(refusal.clone()),
-            None if turn.is_some_and(|turn| turn.outcome != Outcome::Completed) => {
-                Ok(StopReason::Cancelled)
-            }
-            None if self.updates.was_cut_off => Ok(StopReason::MaxTokens),
-            None => Ok(StopReason::EndTurn),
+        if self.cancelled {
+            return Ok(StopReason::Cancelled);
+        }
+        match self.view.ending_since(&self.view_before, false) {
+            WorkEnding::Failed(refusal) | WorkEnding::Blocked(Some(refusal)) => Err(refusal),
+            WorkEnding::Stopped => Ok(StopReason::Cancelled),
+            _ if self.updates.was_cut_off => Ok(StopReason::MaxTokens),
+            WorkEnding::Finished | WorkEnding::Blocked(None) => Ok(StopReason::EndTurn),
         }
     }
 
@@ -270,22 +269,22 @@ impl Session {
             .asking
             .as_ref()
             .filter(|_| !self.view.held_elsewhere && self.asked != self.view.asking);
-        let Some(Asking {
-            call,
-            question: Question::Approval(approval),
-        }) = asking.cloned()
-        else {
+        let Some(asking) = asking.cloned() else {
             return;
         };
+        let Question::Approval(approval) = &asking.question else {
+            return;
+        };
+        let call = asking.call;
         self.asked.clone_from(&self.view.asking);
         let shown = calls::approval(
-            call,
+            &asking,
             self.updates.call(call),
-            &approval,
+            approval,
             Path::new(&self.view.cwd),
         );
         let request =
-            RequestPermissionRequest::new(self.chat.id().to_string(), shown, options(&approval));
+            RequestPermissionRequest::new(self.chat.id().to_string(), shown, options(approval));
         let (answered, mailbox) = (
             self.client.send_request(request).block_task(),
             mailbox.clone(),
@@ -310,7 +309,7 @@ impl Session {
 }
 
 fn options(approval: &Approval) -> Vec<PermissionOption> {
-    let scope = visible(&approval.scope);
+    let scope = &approval.scope;
     vec![
         PermissionOption::new("once", "Allow once", PermissionOptionKind::AllowOnce),
         PermissionOption::new(

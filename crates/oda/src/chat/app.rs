@@ -293,11 +293,7 @@ impl App {
             .as_ref()
             .filter(|_| old.is_none_or(|old| old.asking != view.asking))
         {
-            let call = self
-                .scroll
-                .open_calls()
-                .find(|call| call.call == asking.call);
-            self.print(calls::question(&asking.question, call, self.width));
+            self.print(calls::question(asking, self.width));
             (self.draft_is_older, self.bell) = (!self.composer.is_empty(), true);
         }
         if let Some(picker) = self

@@ -1,26 +1,23 @@
 //! How a tool call looks: one quiet line, the end of its output or its diff, and what it asks.
 
-use oda_core::{Answer, CallEntry, CallStatus, FileChange, Intent, Question, Time, ToolResult};
+use oda_core::{
+    Answer, Asking, CallEntry, CallStatus, FileChange, Intent, Question, Time, ToolKind, ToolResult,
+};
 
 use super::text::{
     ACCENT, BAD, BOLD, Break, DIM, GOOD, PLAIN, Piece, Row, WARN, clip, count, duration, hang,
     piece, prose, width_of, wrap,
 };
-use crate::hidden::{Change, visible};
 
 const OUTPUT_ROWS: usize = 5;
 const DIFF_ROWS: usize = 40;
 /// Tools whose line says enough when they succeed.
-const QUIET: [&str; 9] = [
-    "read",
-    "grep",
-    "glob",
-    "history",
-    "plan",
-    "ask_user",
-    "get_goal",
-    "create_goal",
-    "update_goal",
+const QUIET: [ToolKind; 5] = [
+    ToolKind::Read,
+    ToolKind::Search,
+    ToolKind::Plan,
+    ToolKind::Question,
+    ToolKind::Goal,
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -43,7 +40,7 @@ pub fn call(call: &CallEntry, now: Time, detail: Detail, width: usize) -> Vec<Ro
     };
     rows.extend(match (result.status, &result.change) {
         (CallStatus::Ok, Some(change)) => diff(change, detail, width),
-        (CallStatus::Ok, _) if detail == Detail::Brief && QUIET.contains(&call.name.as_str()) => {
+        (CallStatus::Ok, _) if detail == Detail::Brief && QUIET.contains(&call.tool_kind) => {
             Vec::new()
         }
         (CallStatus::Refused, _) if call.progress.answer.is_some() => Vec::new(),
@@ -195,36 +192,25 @@ fn diff(change: &FileChange, detail: Detail, width: usize) -> Vec<Row> {
 }
 
 /// All of what is asked, however long, so it belongs in the scrollback.
-pub fn question(question: &Question, call: Option<&CallEntry>, width: usize) -> Vec<Row> {
+pub fn question(asking: &Asking, width: usize) -> Vec<Row> {
     let exact = |lead: &str, text: &str, style| -> Vec<Row> {
         let (first, rest) = ([piece(lead, WARN)], [piece("  ┆ ", DIM)]);
         let lines = text.split_terminator('\n');
         lines
-            .flat_map(|line| {
-                wrap(
-                    &first,
-                    &rest,
-                    &[piece(visible(line), style)],
-                    width,
-                    Break::Anywhere,
-                )
-            })
+            .flat_map(|line| wrap(&first, &rest, &[piece(line, style)], width, Break::Anywhere))
             .collect()
     };
-    match question {
+    match &asking.question {
         Question::Approval(approval) => {
             let reason = format!("Oda asks to go beyond its permissions: {}", approval.reason);
             let mut rows = hang(piece("? ", WARN), &reason, PLAIN, width);
             rows.extend(exact("  │ ", &approval.action, BOLD));
-            if let Some(change) = call.and_then(Change::of) {
-                rows.extend(exact("  - ", &change.old_string, BAD));
-                rows.extend(exact("  + ", &change.new_string, GOOD));
-                rows.extend(
-                    change
-                        .remark()
-                        .into_iter()
-                        .flat_map(|text| hang(piece("  ", PLAIN), text, WARN, width)),
-                );
+            if let Some(change) = &asking.display.preview.change {
+                rows.extend(exact("  - ", &change.old, BAD));
+                rows.extend(exact("  + ", &change.new, GOOD));
+                if let Some(remark) = &change.remark {
+                    rows.extend(hang(piece("  ", PLAIN), remark, WARN, width));
+                }
             }
             rows
         }

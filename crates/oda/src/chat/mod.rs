@@ -61,7 +61,7 @@ pub async fn chat(options: Options, arguments: Chat) -> Ending {
     };
     let host = Host::open(Options {
         defaults,
-        attended: true,
+        default_run: oda_host::Run::attended(),
         ..options
     })?;
     let ending = converse(&host, arguments).await;

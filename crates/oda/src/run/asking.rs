@@ -1,48 +1,28 @@
 //! Approvals and the model's questions, asked on the terminal.
 
-use std::collections::HashMap;
-
-use oda_core::{Answer, Approval, Asking, Body, CallId, Command, Entry, Question, View};
+use oda_core::{Answer, Approval, Asking, CallId, Command, Question, View};
 use oda_host::ChatHandle;
 
-use crate::hidden::{Change, visible};
 use crate::output::{ask, note};
 
 #[derive(Default)]
 pub struct Asker {
     asked: Option<CallId>,
-    /// Of the last step's calls.
-    changes: HashMap<CallId, Change>,
 }
 
 impl Asker {
-    pub fn see(&mut self, entries: &[Entry]) {
-        for entry in entries {
-            match &entry.body {
-                Body::Reply {
-                    streaming: true, ..
-                } => self.changes.clear(),
-                Body::Call(call) => self
-                    .changes
-                    .extend(Change::of(call).map(|change| (call.call, change))),
-                _ => {}
-            }
-        }
-    }
-
     /// Puts the view's question to the user once, without holding up the events or Ctrl-C.
     pub fn ask(&mut self, chat: &ChatHandle, view: &View) {
-        let Some(Asking { call, question }) = view
-            .asking
-            .clone()
-            .filter(|asking| self.asked != Some(asking.call))
-        else {
+        let Some(asking) = view.asking.clone() else {
             return;
         };
-        self.asked = Some(call);
-        let (chat, change) = (chat.clone(), self.changes.remove(&call));
+        let call = asking.call;
+        if self.asked.replace(call) == Some(call) {
+            return;
+        }
+        let chat = chat.clone();
         tokio::spawn(async move {
-            let answer = tokio::task::spawn_blocking(move || put(&question, change))
+            let answer = oda_host::blocking(move || Ok(put(&asking)))
                 .await
                 .ok()
                 .flatten()
@@ -55,22 +35,26 @@ impl Asker {
 }
 
 /// None if the user gives no answer.
-fn put(question: &Question, change: Option<Change>) -> Option<Answer> {
-    let exact = |lead: &str, text: &str| {
-        text.split_terminator('\n')
-            .for_each(|line| note(format!("{lead}{}", visible(line))))
+fn put(asking: &Asking) -> Option<Answer> {
+    let note_lines = |lead: &str, text: &str| {
+        for line in text.split_terminator('\n') {
+            note(format!("{lead}{line}"));
+        }
     };
+    let question = &asking.question;
     match question {
         Question::Approval(approval) => {
             note(format!(
                 "Oda asks to go beyond its permissions: {}",
                 approval.reason
             ));
-            exact("  │ ", &approval.action);
-            if let Some(change) = change {
-                exact("  - ", &change.old_string);
-                exact("  + ", &change.new_string);
-                change.remark().into_iter().for_each(note);
+            note_lines("  │ ", &approval.action);
+            if let Some(change) = &asking.display.preview.change {
+                note_lines("  - ", &change.old);
+                note_lines("  + ", &change.new);
+                if let Some(remark) = &change.remark {
+                    note(remark);
+                }
             }
             choices(approval)
                 .iter()
@@ -100,10 +84,7 @@ pub fn choices(approval: &Approval) -> [(&'static str, String); 3] {
     };
     [
         ("y", once),
-        (
-            "a",
-            format!("allow for this chat: {}", visible(&approval.scope)),
-        ),
+        ("a", format!("allow for this chat: {}", approval.scope)),
         ("n", "refuse".to_owned()),
     ]
 }

@@ -9,8 +9,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use oda_core::{
-    Accepted, Code, Command, Event, GoalCommand, GoalState, MAX_ATTACHMENT_BYTES, MAX_PROMPT_BYTES,
-    Outcome, Refusal, View, check_prompt,
+    Accepted, Code, Command, Event, GoalCommand, MAX_ATTACHMENT_BYTES, MAX_PROMPT_BYTES, Outcome,
+    Refusal, View, WorkEnding, check_prompt,
 };
 use oda_host::{ChatHandle, Draft, Host, Options, Upload, local_time_zone};
 use tokio::sync::watch;
@@ -31,12 +31,13 @@ pub async fn run(options: Options, arguments: Run) -> Ending {
     let draft = draft(&arguments)?;
     let attended =
         arguments.prompt != "-" && io::stdin().is_terminal() && io::stderr().is_terminal();
-    let host = Host::open(Options {
-        overrides: arguments.choices.settings(),
-        attended,
-        ..options
-    })?;
+    let host = Host::open(options)?;
     let chat = open(&host, &arguments.which).await?;
+    chat.set_run(oda_host::Run {
+        attended,
+        overrides: arguments.choices.settings(),
+        ..oda_host::Run::unattended()
+    });
     let before = chat.view().await?;
     let goal_command = GoalCommand::parse(&draft.text).transpose()?;
     let pursues_goal = matches!(
@@ -175,7 +176,6 @@ async fn work(
         match &event {
             Event::View { view } if !view.is_working_here() => break view.clone(),
             Event::View { view } => asker.ask(chat, view),
-            Event::Entries { entries } => asker.see(entries),
             _ => {}
         }
         printer.print(&event)?;
@@ -189,16 +189,13 @@ async fn work(
         view: after.clone(),
     })?;
 
-    let error = after.failure_since(before.last_turn.as_ref().map(|turn| turn.id));
-    let failed = error.map_or(Exit::Done, |error| Failure::from(error.clone()).report());
-    let is_blocked = after
-        .goal
-        .as_ref()
-        .is_some_and(|view| view.goal.state == GoalState::Blocked);
-    Ok(if is_blocked && (pursues_goal || printer.saw_block) {
-        failed.max(Exit::Blocked)
-    } else {
-        failed
+    let report = |error: Refusal| Failure::from(error).report();
+    Ok(match after.ending_since(before, pursues_goal) {
+        // The signal that stopped the work gives the exit code.
+        WorkEnding::Finished | WorkEnding::Stopped => Exit::Done,
+        WorkEnding::Failed(error) => report(error),
+        WorkEnding::Blocked(None) => Exit::Blocked,
+        WorkEnding::Blocked(Some(error)) => report(error).max(Exit::Blocked),
     })
 }
 

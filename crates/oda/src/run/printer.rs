@@ -28,7 +28,6 @@ pub struct Printer {
     spend: Option<String>,
     waiting: bool,
     retry_at: Option<Time>,
-    pub saw_block: bool,
 }
 
 impl Printer {
@@ -41,17 +40,6 @@ impl Printer {
     }
 
     pub fn print(&mut self, event: &Event) -> io::Result<()> {
-        if let Event::Entries { entries } = event {
-            self.saw_block |= entries.iter().any(|entry| {
-                matches!(
-                    entry.body,
-                    Body::Goal {
-                        event: GoalEvent::Blocked,
-                        ..
-                    }
-                )
-            });
-        }
         match event {
             _ if self.json => return say_json(event),
             Event::Entries { entries } => entries.iter().try_for_each(|entry| self.entry(entry))?,

@@ -4,6 +4,7 @@ mod acp;
 mod api;
 mod events;
 mod goals;
+mod limits;
 mod manual;
 mod pty;
 mod real_server;

@@ -30,7 +30,7 @@ fn logs_that_do_not_open_and_a_broken_index_hide_no_other_chat() {
     for (id, bytes) in [
         ("empty", &b""[..]),
         ("noise", b"\x00\xff{\n\x28\xb5"),
-        ("newer", b"{\"version\":2}\n"),
+        ("newer", b"{\"version\":3}\n"),
     ] {
         fs::create_dir_all(oda.log(id).parent().unwrap()).unwrap();
         fs::write(oda.log(id), bytes).unwrap();

@@ -4,14 +4,14 @@ mod mounts;
 mod rights;
 
 use std::ffi::CString;
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::{UnixDatagram, UnixStream};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use rustix::fs::OFlags;
-use rustix::mount::{UnmountFlags, unmount};
+
 use rustix::net::SendFlags;
 use rustix::process::{self, DumpableBehavior, Pid, WaitOptions};
 use rustix::thread::{UnshareFlags, unshare_unsafe};
@@ -89,8 +89,7 @@ pub fn processes() -> Vec<Listed> {
 
 /// Returns in a child that is confined, and is the first process of a new PID namespace: when it ends, the kernel
 /// ends all the others. The calling process stays outside, out of their sight, with the right to add guards.
-pub fn enter_sandbox(sandbox: &Sandbox, scratch: &Path, guards: UnixStream) -> io::Result<()> {
-    let temporary = File::open(scratch.parent().unwrap_or(scratch))?;
+pub fn enter_sandbox(sandbox: &Sandbox, guards: UnixStream) -> io::Result<()> {
     unshare(sandbox.network).map_err(failed("make namespaces"))?;
     if !sandbox.network {
         start_loopback().map_err(failed("start a private loopback"))?;
@@ -98,41 +97,37 @@ pub fn enter_sandbox(sandbox: &Sandbox, scratch: &Path, guards: UnixStream) -> i
     let mounts = Mounts::arrange(sandbox).map_err(failed("arrange mounts"))?;
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     let Some(inside) = fork()? else {
-        drop((mounts, temporary, guards));
+        drop((mounts, guards));
         mounts::mount_proc().map_err(failed("mount /proc"))?;
-        return rights::give_up(sandbox, scratch).map_err(failed("give up rights"));
+        return rights::give_up(sandbox).map_err(failed("give up rights"));
     };
 
     // SAFETY: this process never returns to the owner of stdin, which Oda must see close with the child.
     unsafe { libc::dup2(2, 0) };
-    let (mut forbidden, mut is_dismissed) = (Vec::new(), false);
-    while let Ok((more, _)) = wire::receive::<Option<Guards>>(&guards) {
-        let Some(more) = more else {
-            is_dismissed = true;
-            break;
-        };
+    let mut forbidden = Vec::new();
+    while let Ok((more, _)) = wire::receive::<Guards>(&guards) {
         let outcome: Outcome = mounts
             .guard(&more)
-            .map_err(|error| failed("guard a path")(error).to_string());
+            .map_err(|error| (&failed("guard a path")(error)).into());
         forbidden = more.forbidden;
         let _ = wire::send(&guards, &outcome);
     }
-    let ended = process::waitpid(Some(inside), WaitOptions::empty())?;
+    process::waitpid(Some(inside), WaitOptions::empty())?;
     for path in forbidden {
         let _ =
             Folder::holding(path.as_ref(), false).and_then(|(folder, name)| folder.remove(name));
-    }
-    // Any other end of the child was an accident, and Oda still needs the folder.
-    if !is_dismissed && ended.is_some_and(|(_, status)| status.exit_status() == Some(0)) {
-        let _ = unmount(scratch, UnmountFlags::DETACH);
-        process::fchdir(temporary)?;
-        let _ = scratch.file_name().map(fs::remove_dir_all);
     }
     exit(true)
 }
 
 fn failed(step: &str) -> impl Fn(io::Error) -> io::Error {
-    move |error| io::Error::other(format!("the system did not let Oda {step}: {error}"))
+    move |error| {
+        if wire::is_shortage(&error) {
+            error
+        } else {
+            io::Error::other(format!("the system did not let Oda {step}: {error}"))
+        }
+    }
 }
 
 fn unshare(network: bool) -> io::Result<()> {

@@ -56,9 +56,9 @@ pub fn sandbox_means() -> Result<String, String> {
     }
 }
 
-pub fn give_up(sandbox: &Sandbox, scratch: &Path) -> io::Result<()> {
+pub fn give_up(sandbox: &Sandbox) -> io::Result<()> {
     drop_capabilities()?;
-    restrict_files(sandbox, scratch).map_err(io::Error::other)?;
+    restrict_files(sandbox).map_err(io::Error::other)?;
     restrict_calls(landlock_abi() >= SOCKET_ABI).map_err(io::Error::other)
 }
 
@@ -83,14 +83,14 @@ fn drop_capabilities() -> io::Result<()> {
     )?)
 }
 
-fn restrict_files(sandbox: &Sandbox, scratch: &Path) -> Fallible<()> {
+fn restrict_files(sandbox: &Sandbox) -> Fallible<()> {
     // Sockets that the sandbox made are always in reach. Others are not, even in the chat's folder.
     let changes = AccessFs::from_write(ABI::V4);
     let places = sandbox
         .writable
         .iter()
         .map(Path::new)
-        .chain([scratch, Path::new("/dev")]);
+        .chain([Path::new("/dev")]);
     let named_sockets = sandbox
         .writable
         .iter()

@@ -1,0 +1,62 @@
+//! The chat's background jobs, and the news of their ends that the model has yet to hear.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::Time;
+use crate::text::one_line;
+
+/// The model hears of at most this many ended jobs at once.
+const MAX_NEWS: usize = 32;
+
+/// A command that runs in the background.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Job {
+    pub id: u32,
+    pub command: String,
+    pub started_at: Time,
+    /// Null while it runs; then how it ended, such as "exit code 0".
+    pub ended: Option<String>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct JobList {
+    jobs: Vec<Job>,
+    news: Vec<String>,
+}
+
+impl JobList {
+    /// Takes the present list, and says whether a job has ended since the last one.
+    pub fn update(&mut self, jobs: Vec<Job>) -> bool {
+        let mut one_has_ended = false;
+        for job in jobs.iter().filter(|job| !self.jobs.contains(job)) {
+            let Some(how) = &job.ended else { continue };
+            one_has_ended = true;
+            if self.news.len() < MAX_NEWS {
+                let command = one_line(&job.command, 200);
+                self.news
+                    .push(format!("[Job {} ended ({how}): {command}]", job.id));
+            }
+        }
+        self.jobs = jobs;
+        one_has_ended
+    }
+
+    pub fn all(&self) -> &[Job] {
+        &self.jobs
+    }
+
+    pub fn any_is_running(&self) -> bool {
+        self.jobs.iter().any(|job| job.ended.is_none())
+    }
+
+    pub fn has_news(&self) -> bool {
+        !self.news.is_empty()
+    }
+
+    pub fn take_news(&mut self) -> Option<String> {
+        self.has_news()
+            .then(|| std::mem::take(&mut self.news).join("\n"))
+    }
+}

@@ -1,0 +1,7 @@
+//! What passes between the core and a model, in a form that belongs to no provider.
+
+mod message;
+mod request;
+
+pub use message::*;
+pub use request::*;

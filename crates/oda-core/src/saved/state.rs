@@ -1,0 +1,371 @@
+//! What a log's records add up to. [`State::apply`] is the only way in which it changes, live and
+//! in replay.
+
+use std::sync::Arc;
+
+use super::step::{OpenCall, Stage, Step};
+use crate::text::{is_blank, one_line};
+use crate::{
+    Actor, Answer, CallId, CallStatus, Catalog, Context, Goal, GoalEvent, Grants, LastTurn, Line,
+    Message, Mode, OpenTurn, Opening, Outcome, Pending, Record, Refusal, Reply, SavedQuestion,
+    SavedState, Seq, StepId, Time, ToolResult, Topic, TurnId, UserMessage,
+};
+
+pub(crate) const TITLE_BYTES: usize = 80;
+const RESTATED_UNKNOWN_CALLS: usize = 10;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct State {
+    /// Of the last record.
+    pub seq: Seq,
+    pub time: Time,
+    pub saved: SavedState,
+    pub context: Context,
+    pub(crate) step: Option<Step>,
+}
+
+impl State {
+    /// Takes any record in any state. One that refers to something that is not there changes nothing.
+    pub fn apply(&mut self, line: &Line, tools: Catalog) {
+        self.seq = line.seq;
+        self.time = line.time;
+        let saved = &mut self.saved;
+        match &line.record {
+            Record::Queued { message, mode } => {
+                saved.accept(&message.id);
+                saved.queue.push(Pending {
+                    message: message.clone(),
+                    mode: *mode,
+                });
+            }
+            Record::QueueEdited { id, text } => {
+                if let Some(pending) = saved.pending(id) {
+                    Arc::make_mut(&mut pending.message).text.clone_from(text);
+                }
+            }
+            Record::QueueSteered { id } => {
+                if let Some(pending) = saved.pending(id) {
+                    pending.mode = Mode::Steer;
+                }
+            }
+            Record::QueueRemoved { id } => saved.dequeue(id),
+
+            Record::TurnStarted { turn, opening } => self.start_turn(*turn, opening),
+            Record::Steered { message } => self.take_in(message),
+            Record::Stopped => {
+                if let Some(turn) = &mut saved.turn {
+                    turn.stopped = true;
+                }
+            }
+            Record::TurnEnded {
+                turn,
+                outcome,
+                error,
+                ..
+            } => self.end_turn(*turn, *outcome, error.clone()),
+            Record::FilesChanged { .. } => {}
+
+            Record::PrefixSet(prefix) => {
+                saved.prefix = prefix.clone();
+                self.context.set_prefix(prefix);
+            }
+            Record::ModelChosen { name, window } => {
+                saved.model.clone_from(name);
+                saved.window = *window;
+            }
+            Record::Noted { topic, text } => {
+                match topic {
+                    Topic::Instructions => saved.instructions = Some(text.clone()),
+                    Topic::Goal => saved.goal_untold = false,
+                    Topic::Closing | Topic::Job => {}
+                }
+                self.note(text.clone());
+            }
+            Record::StepStarted { step } => {
+                saved.last_step_id = *step;
+                self.step = Some(Step {
+                    id: *step,
+                    ..Step::default()
+                });
+            }
+            Record::Streamed {
+                index,
+                channel,
+                text,
+                ..
+            } => {
+                if let Some(step) = &mut self.step {
+                    step.stream(*index, *channel, text);
+                }
+            }
+            Record::Replied {
+                step,
+                reply,
+                usage,
+                cut,
+            } => {
+                saved.count(*usage);
+                if cut.is_none() && !is_blank(&reply.text) {
+                    saved.closing_written();
+                }
+                self.take_reply(*step, reply);
+                self.context.measure(usage);
+            }
+            Record::StepFailed { .. } => self.close_step(),
+            Record::ReasoningDropped => {
+                let messages = self
+                    .context
+                    .messages()
+                    .iter()
+                    .map(Message::without_reasoning);
+                self.context.replace(messages.collect());
+            }
+
+            Record::Asked { call, question } => {
+                self.set_stage(*call, Stage::Asking(question.clone()))
+            }
+            Record::Answered { call, answer } => self.take_answer(*call, answer),
+            Record::CallStarted { call, intent } => {
+                self.set_stage(*call, Stage::Started(intent.clone()))
+            }
+            Record::CallEnded { call, result } => self.end_call(*call, result, tools),
+            Record::Planned { items } => saved.plan.clone_from(items),
+            Record::Used { usage } => saved.count(*usage),
+
+            Record::GoalChanged {
+                event,
+                by,
+                revision,
+                goal,
+                message,
+            } => {
+                if let Some(id) = message {
+                    saved.accept(id);
+                }
+                self.change_goal(*event, *by, *revision, goal.as_ref());
+            }
+            Record::GoalSpent { spent } => {
+                if let Some(goal) = &mut saved.goal {
+                    goal.spent = *spent;
+                }
+            }
+            Record::Concluded { .. } => saved.closing_written(),
+
+            Record::Compacted {
+                context,
+                saved: whole,
+                ..
+            } => {
+                saved.clone_from(whole);
+                self.context.set_prefix(&whole.prefix);
+                self.context.replace(context.clone());
+            }
+
+            Record::Renamed { title } => saved.title.clone_from(title),
+            Record::Configured { settings } => saved.settings = settings.clone(),
+            Record::Archived => {
+                saved.archived = true;
+                saved.queue.clear();
+            }
+            Record::Unarchived => saved.archived = false,
+            Record::Branched { .. } => self.become_branch(),
+            Record::Dropped { notice } => {
+                if let Some(turn) = &mut saved.turn {
+                    turn.in_doubt = true;
+                }
+                self.note(format!(
+                    include_str!("../../prompts/dropped.md"),
+                    notice = notice.message
+                ));
+            }
+        }
+    }
+
+    fn start_turn(&mut self, id: TurnId, opening: &Opening) {
+        let mut turn = OpenTurn {
+            id,
+            ..OpenTurn::default()
+        };
+        match opening {
+            Opening::Prompt { message } => {
+                self.saved.prompt_seq = self.seq;
+                self.take_in(message);
+            }
+            Opening::Compact { message } => {
+                self.saved.prompt_seq = self.seq;
+                self.saved.accept(&message.id);
+                self.saved.dequeue(&message.id);
+            }
+            Opening::Round { round, text, .. } => {
+                if let Some(goal) = &mut self.saved.goal {
+                    goal.rounds = *round;
+                    turn.round_of = Some(goal.id);
+                }
+                self.saved.goal_untold = false;
+                self.note(text.clone());
+            }
+        }
+        self.saved.last_turn_id = id;
+        self.saved.turn = Some(turn);
+    }
+
+    fn end_turn(&mut self, id: TurnId, outcome: Outcome, error: Option<Refusal>) {
+        let saved = &mut self.saved;
+        saved.turn = None;
+        saved.last_turn = Some(LastTurn { id, outcome, error });
+        // The model's own change to the goal may have been saved without the result that told it so.
+        saved.goal_untold |= outcome == Outcome::Interrupted && saved.goal.is_some();
+        for pending in &mut saved.queue {
+            pending.mode = Mode::Queue;
+        }
+    }
+
+    fn become_branch(&mut self) {
+        let saved = &mut self.saved;
+        // The branch never had the waiting messages, so it may be sent them.
+        let queue = std::mem::take(&mut saved.queue);
+        saved
+            .accepted
+            .retain(|id| queue.iter().all(|pending| pending.message.id != *id));
+        saved.archived = false;
+        saved.grants = Grants::default();
+    }
+
+    fn take_in(&mut self, message: &UserMessage) {
+        self.saved.accept(&message.id);
+        self.saved.dequeue(&message.id);
+        self.set_first_title(&message.text);
+        for attachment in &message.attachments {
+            self.set_first_title(&attachment.name);
+        }
+        self.context.push(Message::User {
+            parts: message.parts(),
+        });
+    }
+
+    fn set_first_title(&mut self, text: &str) {
+        if self.saved.title.is_empty() {
+            self.saved.title = one_line(text, TITLE_BYTES);
+        }
+    }
+
+    fn note(&mut self, text: String) {
+        match &mut self.step {
+            Some(step) => step.notes.push(Message::note(text)),
+            None => self.context.push(Message::note(text)),
+        }
+    }
+
+    fn take_reply(&mut self, step: StepId, reply: &Reply) {
+        let Some(open) = &mut self.step else { return };
+        if open.id != step || !open.calls.is_empty() {
+            return;
+        }
+        if !is_blank(&reply.text) || !reply.calls.is_empty() {
+            let reply = Reply {
+                text: reply.text.clone(),
+                reasoning: String::new(),
+                calls: reply.calls.clone(),
+                native: reply.native.clone(),
+            };
+            self.context.push(Message::Assistant { step, reply });
+        }
+        for (index, call) in reply.calls.iter().enumerate() {
+            open.calls
+                .push(OpenCall::new(CallId { step, index }, call.clone()));
+        }
+        if open.calls.is_empty() {
+            self.close_step();
+        }
+    }
+
+    /// The call of the open step with this id, if it has no result.
+    pub(crate) fn call(&self, id: CallId) -> Option<&OpenCall> {
+        let step = self.step.as_ref().filter(|step| step.id == id.step)?;
+        step.calls.get(id.index).filter(|call| !call.has_ended())
+    }
+
+    /// The calls of the open step that have no result, in order.
+    pub(crate) fn open_calls(&self) -> impl Iterator<Item = &OpenCall> {
+        let calls = self.step.as_ref().map_or(&[][..], |step| &step.calls);
+        calls.iter().filter(|call| !call.has_ended())
+    }
+
+    fn set_stage(&mut self, id: CallId, stage: Stage) {
+        if self.call(id).is_some()
+            && let Some(step) = &mut self.step
+        {
+            step.calls[id.index].stage = stage;
+        }
+    }
+
+    fn take_answer(&mut self, id: CallId, answer: &Answer) {
+        let stage = self.call(id).map(|call| &call.stage);
+        let Some(Stage::Asking(SavedQuestion::Approval(approval))) = stage else {
+            return;
+        };
+        if *answer == Answer::AllowForChat {
+            let permissions = approval.permissions();
+            for grant in approval.grants() {
+                self.saved.grants.give(grant, permissions);
+            }
+        }
+        if matches!(answer, Answer::AllowOnce | Answer::AllowForChat) {
+            self.set_stage(id, Stage::Allowed);
+        }
+    }
+
+    fn end_call(&mut self, id: CallId, result: &ToolResult, tools: Catalog) {
+        let Some(open) = self.call(id) else { return };
+        if result.status == CallStatus::ToolOutcomeUnknown {
+            let description = tools.describe(&open.call);
+            let unknown_calls = &mut self.saved.unknown_calls;
+            unknown_calls.push_back(description);
+            while unknown_calls.len() > RESTATED_UNKNOWN_CALLS {
+                unknown_calls.pop_front();
+            }
+        }
+        // The model never sees the change or the evidence, so they need not stay in memory.
+        let result = ToolResult {
+            change: None,
+            evidence: None,
+            ..result.clone()
+        };
+        self.set_stage(id, Stage::Ended(Box::new(result)));
+        if self.open_calls().next().is_none() {
+            self.close_step();
+        }
+    }
+
+    /// Results enter the context together and in call order, whatever order they came in.
+    fn close_step(&mut self) {
+        let Some(step) = self.step.take() else { return };
+        for open in step.calls {
+            if let Stage::Ended(result) = open.stage {
+                self.context.push(Message::Result {
+                    call: open.id,
+                    result: *result,
+                });
+            }
+        }
+        for note in step.notes {
+            self.context.push(note);
+        }
+    }
+
+    fn change_goal(&mut self, event: GoalEvent, by: Actor, revision: u64, goal: Option<&Goal>) {
+        if let Some(goal) = goal {
+            self.set_first_title(&goal.objective);
+        }
+        let saved = &mut self.saved;
+        if !matches!(event, GoalEvent::Edited | GoalEvent::Counted) {
+            saved.goal_state_seq = self.seq;
+        }
+        saved.goal_untold |= by != Actor::Model && revision != saved.goal_revision;
+        saved.goal = goal.cloned();
+        saved.goal_revision = revision;
+        if let Some(turn) = saved.turn.as_mut().filter(|turn| turn.round_of.is_some()) {
+            turn.owes_closing |= matches!(event, GoalEvent::Completed | GoalEvent::Blocked);
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! What a call is about to do, and what came of it.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{ApprovalRequest, ChatId, Hash, Image, Refusal};
+
+/// The variable that names a chat's stored files, in commands and at the start of a tool's path.
+pub const FILES_VARIABLE: &str = "ODA_FILES";
+
+/// What looking at a call, without acting on it, found.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Preflight {
+    Run(Option<Intent>),
+    Ask(ApprovalRequest),
+    /// The call is over without having started: bad arguments, or an edit that does not match.
+    Done(ToolResult),
+}
+
+/// What a call is about to do. It is saved before the action, so that evidence can be found after a crash.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+pub enum Intent {
+    /// Replaces the file at an absolute path. `before` is null for a new file.
+    Write {
+        path: String,
+        before: Option<Hash>,
+        after: Hash,
+    },
+    Helper {
+        chat: ChatId,
+    },
+    /// Runs the goal's check.
+    Check {
+        command: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum CallStatus {
+    #[default]
+    Ok,
+    Error,
+    /// Cancelled while it ran.
+    Aborted,
+    AbortedBeforeDispatch,
+    ToolOutcomeUnknown,
+    ToolNotStarted,
+    /// Not run, because the user refused it or a rule of the turn did.
+    Refused,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolResult {
+    pub status: CallStatus,
+    /// What the model reads.
+    pub text: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+    /// For the apps; the model does not see it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub change: Option<FileChange>,
+    /// The content of a file as the model now knows it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seen: Option<SeenFile>,
+    /// For an unknown outcome: the part of `text` that says what could be found out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<String>,
+}
+
+impl ToolResult {
+    pub fn new(status: CallStatus, text: impl Into<String>) -> Self {
+        Self {
+            status,
+            text: text.into(),
+            ..Self::default()
+        }
+    }
+
+    pub fn ok(text: impl Into<String>) -> Self {
+        Self::new(CallStatus::Ok, text)
+    }
+
+    /// Some protocols have no error flag, so the text says it too.
+    pub fn error(cause: impl std::fmt::Display) -> Self {
+        Self::new(CallStatus::Error, format!("Error: {cause}"))
+    }
+
+    pub fn aborted() -> Self {
+        Self::new(CallStatus::Aborted, "Error: tool call aborted")
+    }
+
+    pub(crate) fn not_started() -> Self {
+        let text = include_str!("../../prompts/not-started.md").trim_end();
+        Self::new(CallStatus::ToolNotStarted, text)
+    }
+}
+
+impl From<Refusal> for ToolResult {
+    fn from(refusal: Refusal) -> Self {
+        Self::error(refusal)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct SeenFile {
+    /// Absolute, with links resolved.
+    pub path: String,
+    pub hash: Hash,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct FileChange {
+    /// Relative to the chat's folder if it lies inside.
+    pub path: String,
+    pub added: u64,
+    pub removed: u64,
+    /// The hunks of a unified diff, from the first `@@` line on. Null if the file is binary or the diff too long.
+    pub diff: Option<String>,
+}
+
+/// One line of the model's plan.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct PlanItem {
+    pub text: String,
+    pub status: PlanStatus,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum PlanStatus {
+    Todo,
+    Doing,
+    Done,
+}

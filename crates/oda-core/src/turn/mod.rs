@@ -1,0 +1,495 @@
+//! A turn: prepare, then request and run calls, step after step, until there is nothing left to
+//! answer. No turn goes on after a restart, so none of this machine's state is saved.
+
+mod meter;
+mod preparation;
+mod retry;
+
+use std::sync::Arc;
+
+use self::meter::Meter;
+use self::retry::Retries;
+use crate::calls::Calls;
+use crate::compaction::{Compaction, CompactionMove};
+use crate::goal::{GoalInTurn, RoundEnding};
+use crate::machines::Machines;
+use crate::saved::tokens_in;
+use crate::text::is_blank;
+use crate::{
+    Answer, BlockerCode, CallId, Channel, Code, Completion, Cut, GoalEvent, Message, ModelError,
+    ModelErrorKind, Opening, Outcome, Preflight, PreflightRequest, Preparation, Rates, Record,
+    Refusal, Request, Time, ToolResult, Topic,
+};
+
+#[derive(Debug)]
+pub(crate) struct Turn {
+    phase: Phase,
+    /// Set by the first Stop or shutdown: how the turn ends once its calls are gone.
+    halt: Option<Outcome>,
+    has_reply: bool,
+    goal: GoalInTurn,
+    calls: Calls,
+    compaction: Compaction,
+    retries: Retries,
+    meter: Meter,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    Preparing,
+    BetweenSteps,
+    Replying,
+    Summarising,
+    Retrying { at: Time },
+    Calling,
+    Ended,
+}
+
+impl Turn {
+    pub fn open(machines: &mut Machines, opening: Opening) -> Self {
+        let has_user = matches!(opening, Opening::Prompt { .. });
+        let compaction = match &opening {
+            Opening::Compact { message } => {
+                Compaction::on_request(message.compact_focus().unwrap_or_default())
+            }
+            Opening::Prompt { .. } | Opening::Round { .. } => Compaction::default(),
+        };
+        let turn = machines.journal.saved().last_turn_id + 1;
+        machines
+            .journal
+            .record(Record::TurnStarted { turn, opening });
+        machines.outbox.prepare();
+        Self {
+            phase: Phase::Preparing,
+            halt: None,
+            has_reply: false,
+            goal: GoalInTurn::new(has_user),
+            calls: Calls::default(),
+            compaction,
+            retries: Retries::default(),
+            meter: Meter::default(),
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.phase == Phase::Ended
+    }
+
+    pub fn is_halting(&self) -> bool {
+        self.halt.is_some()
+    }
+
+    pub fn awaits_model(&self) -> bool {
+        matches!(
+            self.phase,
+            Phase::Preparing | Phase::Replying | Phase::Summarising
+        )
+    }
+
+    pub fn is_steerable(&self) -> bool {
+        !self.is_halting() && !self.goal.is_closing() && !self.compaction.was_requested()
+    }
+
+    pub fn is_summarising(&self) -> bool {
+        self.compaction.is_summarising()
+    }
+
+    pub fn retry_at(&self) -> Option<Time> {
+        match self.phase {
+            Phase::Retrying { at } => Some(at),
+            _ => None,
+        }
+    }
+
+    pub fn may_have_changed_files(&self) -> bool {
+        self.calls.have_acted()
+    }
+
+    /// Takes the turn one move further, and says whether there was one.
+    pub fn advance(&mut self, machines: &mut Machines) -> bool {
+        if let Some(outcome) = self.halt {
+            if machines.outbox.has_calls_in_flight() {
+                return false;
+            }
+            self.end(machines, outcome, None);
+            return true;
+        }
+        match self.phase {
+            Phase::Preparing | Phase::Replying | Phase::Summarising | Phase::Ended => return false,
+            Phase::Retrying { at }
+                if machines.journal.now() < at && spent_budget(machines).is_none() =>
+            {
+                return false;
+            }
+            Phase::Retrying { .. } | Phase::BetweenSteps => self.take_step(machines),
+            Phase::Calling if machines.journal.state().step.is_some() => {
+                return self.calls.advance(machines, &mut self.goal);
+            }
+            Phase::Calling => self.end_step(machines, true),
+        }
+        true
+    }
+
+    pub fn prepared(&mut self, machines: &mut Machines, preparation: Preparation) {
+        preparation::record_what_is_new(&mut machines.journal, preparation);
+        self.phase = Phase::BetweenSteps;
+    }
+
+    fn take_step(&mut self, machines: &mut Machines) {
+        self.enforce_budget(machines);
+        if self.has_ended() {
+            return;
+        }
+        let is_closing = self.goal.is_closing();
+        if is_closing {
+            self.take_steers(machines);
+            self.goal.ask_for_closing(&mut machines.journal);
+        } else {
+            if !self.compaction.was_requested() {
+                tell_news(machines);
+                self.take_steers(machines);
+            }
+            match self.compaction.before_request(&mut machines.journal) {
+                CompactionMove::NotNeeded => {}
+                CompactionMove::LookAgain => {
+                    self.phase = Phase::BetweenSteps;
+                    return;
+                }
+                CompactionMove::AskForSummary(text) => {
+                    let messages = vec![Arc::new(Message::note(text))];
+                    return self.request(machines, Phase::Summarising, messages, false);
+                }
+                CompactionMove::RequestFulfilled => {
+                    return self.end(machines, Outcome::Completed, None);
+                }
+                CompactionMove::TooLarge(refusal) => return self.fail(machines, refusal),
+            }
+        }
+        let journal = &mut machines.journal;
+        self.goal.model_sees(journal.saved().goal_revision);
+        journal.record(Record::StepStarted {
+            step: journal.saved().last_step_id + 1,
+        });
+        let messages = journal.state().context.messages().to_vec();
+        self.request(machines, Phase::Replying, messages, !is_closing);
+    }
+
+    /// A spent budget ends a round and a helper's turn. A user's own turn outlasts it.
+    fn enforce_budget(&mut self, machines: &mut Machines) {
+        let Some(reason) = spent_budget(machines) else {
+            return;
+        };
+        if machines.rules.helper.is_some() {
+            return self.fail(machines, Refusal::new(Code::GoalBudgetSpent, reason));
+        }
+        machines
+            .goal
+            .brake(&mut machines.journal, BlockerCode::Budget, reason);
+        if machines.journal.saved().in_round() {
+            self.end(machines, Outcome::Completed, None);
+        }
+    }
+
+    fn take_steers(&mut self, machines: &mut Machines) {
+        if machines.queue.take_steers(&mut machines.journal) {
+            self.goal.user_joined();
+        }
+    }
+
+    fn request(
+        &mut self,
+        machines: &mut Machines,
+        phase: Phase,
+        messages: Vec<Arc<Message>>,
+        may_call: bool,
+    ) {
+        let state = machines.journal.state();
+        let message_tokens: u64 = messages.iter().map(|message| message.tokens()).sum();
+        self.meter
+            .request_sent(state.context.prefix_tokens() + message_tokens);
+        self.phase = phase;
+        let prefix = state.saved.prefix.clone();
+        machines.outbox.request(Request {
+            prefix,
+            messages,
+            may_call,
+        });
+    }
+
+    pub fn learned(&mut self, machines: &mut Machines, window: Option<u64>, rates: Option<Rates>) {
+        self.meter.set_rates(rates);
+        let saved = machines.journal.saved();
+        if window.is_some() && window != saved.window {
+            let name = saved.model.clone();
+            machines
+                .journal
+                .record(Record::ModelChosen { name, window });
+        }
+    }
+
+    pub fn streamed(&mut self, machines: &mut Machines, channel: Channel, text: &str) {
+        self.meter.streamed(text.len());
+        machines.journal.stream_reply(channel, text);
+    }
+
+    pub fn request_ended(
+        &mut self,
+        machines: &mut Machines,
+        result: Result<Completion, ModelError>,
+    ) {
+        let completion = match result {
+            Ok(completion) => completion,
+            Err(error) => return self.request_failed(machines, error),
+        };
+        self.retries = Retries::default();
+        if self.phase == Phase::Summarising {
+            self.summarised(machines, completion);
+        } else {
+            self.replied(machines, completion);
+        }
+    }
+
+    fn summarised(&mut self, machines: &mut Machines, completion: Completion) {
+        let Completion {
+            reply,
+            usage,
+            cut_off,
+        } = completion;
+        machines.count_usage(self.meter.finished(usage, reply.tokens()));
+        self.phase = Phase::BetweenSteps;
+        if let Err(refusal) =
+            self.compaction
+                .take_summary(&mut machines.journal, reply.text, cut_off)
+        {
+            self.fail(machines, refusal);
+        }
+    }
+
+    fn replied(&mut self, machines: &mut Machines, completion: Completion) {
+        let Completion {
+            reply,
+            usage,
+            cut_off,
+        } = completion;
+        self.has_reply = true;
+        self.calls.begin_step(cut_off);
+        self.compaction.request_worked();
+        let has_calls = !reply.calls.is_empty();
+        let has_text = !is_blank(&reply.text);
+        let usage = self
+            .meter
+            .finished(usage, reply.tokens() + tokens_in(reply.reasoning.len()));
+
+        let journal = &mut machines.journal;
+        journal.supersede_piece(None);
+        let step = journal.saved().last_step_id;
+        journal.record(Record::Replied {
+            step,
+            reply,
+            usage,
+            cut: cut_off.then_some(Cut::Limit),
+        });
+        machines.goal.charge(journal, usage);
+
+        if has_calls {
+            self.phase = Phase::Calling;
+        } else if cut_off && !has_text && !self.goal.is_closing() {
+            let message = "the model reached its output limit before it said anything; lower the \
+                           reasoning effort, or raise the provider's max_output_tokens";
+            self.fail(machines, Refusal::new(Code::ModelFailed, message));
+        } else {
+            self.end_step(machines, false);
+        }
+    }
+
+    /// What follows is another try, a compaction, or the end of the turn.
+    fn request_failed(
+        &mut self,
+        machines: &mut Machines,
+        ModelError { kind, message }: ModelError,
+    ) {
+        let retry_at = self.next_try(machines, kind);
+        let journal = &mut machines.journal;
+        if let Some(step) = journal.state().step.as_ref().map(|step| step.id) {
+            journal.supersede_piece(None);
+            journal.record(Record::StepFailed {
+                step,
+                message: message.clone(),
+                retry_at,
+            });
+        }
+        self.count_broken_request(machines);
+
+        // Without the model's closing message, one is written from the records.
+        if self.goal.is_closing() {
+            return self.end(machines, Outcome::Completed, None);
+        }
+        let Some(at) = retry_at else {
+            return self.fail(machines, Refusal::new(Code::ModelFailed, message));
+        };
+        if let ModelErrorKind::Overflow { window } = kind {
+            self.phase = Phase::BetweenSteps;
+            if let Err(refusal) =
+                self.compaction
+                    .overflowed(machines.journal.state(), window, &message)
+            {
+                self.fail(machines, refusal);
+            }
+            return;
+        }
+        if kind == ModelErrorKind::ReasoningRefused {
+            machines.journal.record(Record::ReasoningDropped);
+        }
+        self.phase = Phase::Retrying { at };
+    }
+
+    fn next_try(&mut self, machines: &Machines, kind: ModelErrorKind) -> Option<Time> {
+        if self.goal.is_closing() {
+            return None;
+        }
+        let journal = &machines.journal;
+        match kind {
+            ModelErrorKind::Passing { wait_ms } => {
+                let patient = machines.goal.is_going() && journal.saved().in_round();
+                self.retries.next_try(journal.now(), wait_ms, patient)
+            }
+            ModelErrorKind::Overflow { .. } => Some(journal.now()),
+            ModelErrorKind::ReasoningRefused => journal
+                .state()
+                .context
+                .has_reasoning()
+                .then_some(journal.now()),
+            ModelErrorKind::Final => None,
+        }
+    }
+
+    fn count_broken_request(&mut self, machines: &mut Machines) {
+        if let Some(usage) = self.meter.broken_off() {
+            machines.count_usage(usage);
+        }
+    }
+
+    fn end_step(&mut self, machines: &mut Machines, had_calls: bool) {
+        self.phase = Phase::BetweenSteps;
+        let steer_waits = machines.journal.saved().first_steer().is_some();
+        match self.goal.round_ending() {
+            Some(RoundEnding::ClosingDue) => {}
+            Some(RoundEnding::Wait) if steer_waits => {
+                self.goal.cancel_round_ending();
+                machines.goal.wake();
+            }
+            Some(RoundEnding::Wait) => self.complete(machines),
+            Some(RoundEnding::ClosingAsked) => self.end(machines, Outcome::Completed, None),
+            None => {
+                if let Some(reason) = self.calls.brake_reason() {
+                    self.fail(machines, Refusal::new(Code::TurnNoProgress, reason));
+                } else if !had_calls && !steer_waits {
+                    self.complete(machines);
+                }
+            }
+        }
+    }
+
+    /// Ends a turn that came to its own end.
+    fn complete(&mut self, machines: &mut Machines) {
+        machines
+            .goal
+            .judge_round(&mut machines.journal, self.calls.made_progress());
+        self.end(machines, Outcome::Completed, None);
+    }
+
+    /// Ends the turn between steps, and starts nothing after it.
+    pub fn fail(&mut self, machines: &mut Machines, error: Refusal) {
+        machines
+            .goal
+            .block_failed_round(&mut machines.journal, &error);
+        machines.hold_work();
+        self.end(machines, Outcome::Failed, Some(error));
+    }
+
+    fn end(&mut self, machines: &mut Machines, outcome: Outcome, error: Option<Refusal>) {
+        machines.record_turn_end(outcome, error);
+        self.phase = Phase::Ended;
+    }
+
+    /// Ends the reply and the calls. The turn ends with `outcome` once their processes are gone.
+    /// The first halt to reach a turn decides how it ends.
+    pub fn halt(&mut self, machines: &mut Machines, outcome: Outcome) {
+        if self.is_halting() {
+            return;
+        }
+        self.halt = Some(outcome);
+        self.goal.cancel_round_ending();
+        machines.outbox.cancel_model();
+        let cut = if outcome == Outcome::Interrupted {
+            Cut::Interrupted
+        } else {
+            Cut::Stopped
+        };
+        machines.journal.cut_reply(cut);
+        self.count_broken_request(machines);
+        self.calls.halt(machines, outcome);
+    }
+
+    /// A round that the change overtakes ends before it costs anything.
+    pub fn goal_changed_by_user(&mut self, machines: &mut Machines, event: GoalEvent) {
+        if !machines.journal.saved().in_round() {
+            return;
+        }
+        let has_unsent_request = machines.outbox.has_unsent_request();
+        let is_overtaken = match event {
+            GoalEvent::Paused | GoalEvent::Cleared => {
+                let request_is_out = self.phase == Phase::Replying && !has_unsent_request;
+                !self.has_reply && !self.goal.has_user() && !request_is_out
+            }
+            GoalEvent::Edited => has_unsent_request && spent_budget(machines).is_some(),
+            _ => false,
+        };
+        if is_overtaken {
+            self.halt(machines, Outcome::Completed);
+        }
+    }
+
+    pub fn preflight_request(&self) -> Option<&PreflightRequest> {
+        self.calls.preflight_request()
+    }
+
+    pub fn preflight_done(&mut self, machines: &mut Machines, preflight: Preflight) {
+        self.calls.preflight_done(machines, preflight);
+    }
+
+    pub fn answer(
+        &mut self,
+        machines: &mut Machines,
+        call: CallId,
+        answer: Answer,
+    ) -> Result<(), Refusal> {
+        self.calls.answer(machines, call, answer)
+    }
+
+    pub fn end_call_early(&mut self, machines: &mut Machines, call: CallId) -> Result<(), Refusal> {
+        self.calls.end_early(machines, call, self.halt)
+    }
+
+    pub fn call_returned(&mut self, machines: &mut Machines, call: CallId, result: ToolResult) {
+        self.calls
+            .returned(machines, &mut self.goal, call, result, self.halt);
+    }
+}
+
+fn spent_budget(machines: &Machines) -> Option<String> {
+    machines
+        .goal
+        .spent_budget(&machines.journal, &machines.rules)
+}
+
+/// Tells the model what has changed around it since its last step.
+fn tell_news(machines: &mut Machines) {
+    machines.goal.tell_model_of_changes(&mut machines.journal);
+    if let Some(text) = machines.jobs.take_news() {
+        machines.journal.record(Record::Noted {
+            topic: Topic::Job,
+            text,
+        });
+    }
+}

@@ -1,0 +1,124 @@
+//! What all chats of one running copy share: the configuration, the store and the models.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use oda_core::{ChatId, Refusal, Rules, Settings, Summary};
+use oda_model::Model;
+use oda_tools::{ScratchRoot, lock};
+use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
+use tokio::sync::{broadcast, watch};
+use utoipa::ToSchema;
+
+use crate::config::LoadedConfig;
+use crate::{Paths, Store};
+
+/// A change to the list of chats that this copy made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum ListEvent {
+    Changed {
+        chat: Box<Summary>,
+    },
+    Removed {
+        id: ChatId,
+    },
+    /// Some changes were missed. Load the list again.
+    Reset,
+}
+
+pub(crate) struct Services {
+    pub paths: Paths,
+    pub store: Store,
+    pub runtime: Handle,
+    pub scratch: Arc<ScratchRoot>,
+    pub list_events: broadcast::Sender<ListEvent>,
+    /// What a local model's download or start is doing.
+    pub model_progress: watch::Sender<Option<String>>,
+    loaded: Mutex<Arc<LoadedConfig>>,
+    /// These beat the configuration, but not a chat's own settings.
+    defaults: Mutex<Settings>,
+    closing: AtomicBool,
+}
+
+impl Services {
+    pub fn new(paths: Paths, store: Store, defaults: Settings) -> Result<Self, Refusal> {
+        Ok(Self {
+            loaded: Mutex::new(Arc::new(LoadedConfig::load(&paths)?)),
+            scratch: ScratchRoot::new(&paths.data),
+            paths,
+            store,
+            runtime: Handle::current(),
+            list_events: broadcast::Sender::new(256),
+            model_progress: watch::Sender::new(None),
+            defaults: Mutex::new(defaults),
+            closing: AtomicBool::new(false),
+        })
+    }
+
+    pub fn loaded(&self) -> Arc<LoadedConfig> {
+        lock(&self.loaded).clone()
+    }
+
+    /// Reads the configuration again after `chosen` was saved to it. `chosen` then also beats the
+    /// defaults that Oda was started with.
+    pub fn reload(&self, chosen: &Settings) -> Result<(), Refusal> {
+        *lock(&self.loaded) = Arc::new(LoadedConfig::load(&self.paths)?);
+        let mut defaults = lock(&self.defaults);
+        *defaults = chosen.clone().or(&defaults);
+        Ok(())
+    }
+
+    /// The choices in force for a chat whose own are `own`, in a run with these `overrides`.
+    pub fn settings(&self, overrides: &Settings, own: &Settings) -> Settings {
+        let configured = self.loaded().config.settings();
+        overrides
+            .clone()
+            .or(own)
+            .or(&lock(&self.defaults))
+            .or(&configured)
+    }
+
+    pub fn rules(&self) -> Rules {
+        let goal = self.loaded().config.goal;
+        Rules {
+            rounds: goal.rounds.get(),
+            blocked_rounds: goal.blocked_rounds.get(),
+            ..Rules::default()
+        }
+    }
+
+    /// Refuses a model that cannot work, as far as that can be told without the network.
+    pub fn check_model(&self, settings: &Settings) -> Result<(), Refusal> {
+        self.loaded().providers.check(settings.model.as_deref())
+    }
+
+    pub async fn model(&self, name: Option<&str>) -> Result<Arc<Model>, Refusal> {
+        /// Also clears the progress when the search for the model is dropped midway.
+        struct ClearOnDrop<'a>(&'a watch::Sender<Option<String>>);
+        impl Drop for ClearOnDrop<'_> {
+            fn drop(&mut self) {
+                self.0.send_if_modified(|line| line.take().is_some());
+            }
+        }
+        let _clear = ClearOnDrop(&self.model_progress);
+        let show_progress = |line| {
+            self.model_progress.send_replace(Some(line));
+        };
+        self.loaded().providers.model(name, &show_progress).await
+    }
+
+    pub fn announce(&self, event: ListEvent) {
+        // Nobody may be listening.
+        let _ = self.list_events.send(event);
+    }
+
+    pub fn begin_closing(&self) {
+        self.closing.store(true, Ordering::SeqCst);
+    }
+
+    pub fn is_closing(&self) -> bool {
+        self.closing.load(Ordering::SeqCst)
+    }
+}

@@ -1,0 +1,32 @@
+//! A file's content: reading it within bounds, decoding it, and comparing two.
+
+mod diff;
+mod text;
+
+use std::io;
+use std::path::Path;
+
+use oda_core::Hash;
+
+pub use self::diff::{MAX_DIFF_BYTES, change};
+pub use self::text::Text;
+use crate::os::read_start;
+
+/// The largest file that is held in memory to be changed.
+pub const MAX_FILE_BYTES: u64 = 16 << 20;
+
+pub fn hash(bytes: &[u8]) -> Hash {
+    Hash::from(*blake3::hash(bytes).as_bytes())
+}
+
+/// The whole of the file at a resolved path, or `None` if there is none.
+pub fn read_whole(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    match read_start(path, MAX_FILE_BYTES + 1) {
+        Ok(bytes) if bytes.len() as u64 > MAX_FILE_BYTES => {
+            Err(io::Error::other("it is over 16 MiB; use a command"))
+        }
+        Ok(bytes) => Ok(Some(bytes)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error),
+    }
+}

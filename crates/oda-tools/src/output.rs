@@ -1,0 +1,250 @@
+//! A program's output, scrubbed of secrets and kept within bounds: its start and its end.
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use oda_core::FILES_VARIABLE;
+use tokio::net::unix::pipe::Receiver;
+
+use crate::workspace::Workspace;
+
+/// What the model reads of one output. The end gets more, as that is where errors and summaries are.
+const SHOWN_HEAD_BYTES: usize = 8_000;
+const SHOWN_TAIL_BYTES: usize = 16_000;
+
+/// The most that a pipe holds, unless root has raised the limit.
+const PIPE_BYTES: usize = 1 << 20;
+
+pub struct Capture {
+    workspace: Arc<Workspace>,
+    head: Vec<u8>,
+    head_limit: usize,
+    /// The latest of the bytes after `head`.
+    tail: VecDeque<u8>,
+    tail_limit: usize,
+    /// The start of a character, or bytes that may turn out to be the start of a secret.
+    undecided: Vec<u8>,
+    total: u64,
+}
+
+impl Capture {
+    /// Keeps enough to be stored as the output's file.
+    pub fn whole(workspace: Arc<Workspace>) -> Self {
+        let (head, tail, undecided) = Default::default();
+        Self {
+            workspace,
+            head,
+            head_limit: 3 << 20,
+            tail,
+            tail_limit: 1 << 20,
+            undecided,
+            total: 0,
+        }
+    }
+
+    /// Keeps the end, and goes on with what `self` has not decided yet.
+    pub fn sequel(&mut self) -> Self {
+        let undecided = std::mem::take(&mut self.undecided);
+        Self {
+            head_limit: SHOWN_HEAD_BYTES,
+            tail_limit: 256 << 10,
+            undecided,
+            ..Self::whole(self.workspace.clone())
+        }
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        let (workspace, mut pending) =
+            (self.workspace.clone(), std::mem::take(&mut self.undecided));
+        pending.extend_from_slice(bytes);
+        let clean = workspace.secrets.scrub(&pending);
+        let (decided, undecided) = clean.split_at(
+            whole_characters(&clean).min(clean.len() - workspace.secrets.undecided(&clean)),
+        );
+        self.keep(decided);
+        self.undecided = undecided.to_vec();
+    }
+
+    /// No more will come.
+    pub fn finish(&mut self) {
+        let rest = std::mem::take(&mut self.undecided);
+        self.keep(&rest);
+    }
+
+    fn keep(&mut self, bytes: &[u8]) {
+        self.total += bytes.len() as u64;
+        let (head, rest) = bytes.split_at(bytes.len().min(self.head_limit - self.head.len()));
+        self.head.extend_from_slice(head);
+        let rest = &rest[rest.len().saturating_sub(self.tail_limit)..];
+        self.tail
+            .drain(..(self.tail.len() + rest.len()).saturating_sub(self.tail_limit));
+        self.tail.extend(rest);
+    }
+
+    pub fn total(&self) -> u64 {
+        self.total
+    }
+
+    /// Up to `limit` bytes from position `from`, as far as they are kept without a gap.
+    pub fn bytes(&self, from: u64, limit: usize) -> Vec<u8> {
+        let mut bytes: Vec<u8> = self
+            .head
+            .iter()
+            .skip(from.min(self.head.len() as u64) as usize)
+            .take(limit)
+            .copied()
+            .collect();
+        if let Some(skip) =
+            (from + bytes.len() as u64).checked_sub(self.total - self.tail.len() as u64)
+        {
+            bytes.extend(
+                self.tail
+                    .iter()
+                    .skip(skip as usize)
+                    .take(limit - bytes.len()),
+            );
+        }
+        bytes
+    }
+
+    /// The text from position `from` on, with its middle left out if it is long.
+    pub fn excerpt(&self, from: u64) -> String {
+        let head = self.bytes(from, SHOWN_HEAD_BYTES);
+        let after_head = from + head.len() as u64;
+        let tail_start = self
+            .total
+            .saturating_sub(SHOWN_TAIL_BYTES as u64)
+            .max(after_head);
+        let tail = self.bytes(tail_start, SHOWN_TAIL_BYTES);
+        if tail_start == after_head {
+            return String::from_utf8_lossy(&[head, tail].concat()).into_owned();
+        }
+        let (head, tail) = (&head[..whole_characters(&head)], from_character(&tail));
+        let missing = self.total - from - (head.len() + tail.len()) as u64;
+        format!(
+            "{}\n[… {missing} bytes left out …]\n{}",
+            String::from_utf8_lossy(head),
+            String::from_utf8_lossy(tail)
+        )
+    }
+
+    /// What the model reads of the whole output.
+    pub async fn into_text(self) -> String {
+        self.text_from(0).await
+    }
+
+    /// The output from position `from` on: all of a short one, or an excerpt and the name of a file with what is kept.
+    pub fn text_from(&self, from: u64) -> impl Future<Output = String> + use<> {
+        let is_long = self.total - from > (SHOWN_HEAD_BYTES + SHOWN_TAIL_BYTES) as u64;
+        let file = is_long.then(|| {
+            let (mut kept, mut part) = (
+                self.bytes(from, usize::MAX),
+                "The whole output is".to_owned(),
+            );
+            if let missing @ 1.. =
+                (self.total - self.tail.len() as u64).saturating_sub(from + kept.len() as u64)
+            {
+                kept.extend(format!("\n[… {missing} bytes left out …]\n").bytes());
+                kept.extend(&self.tail);
+                part = format!("All but {missing} bytes of the output are");
+            }
+            (kept, part)
+        });
+        with_file(self.excerpt(from), file, self.workspace.clone())
+    }
+}
+
+/// Stores a file's bytes, and adds a note to `text` that says which part of the output they are.
+async fn with_file(
+    text: String,
+    file: Option<(Vec<u8>, String)>,
+    workspace: Arc<Workspace>,
+) -> String {
+    let Some((bytes, part)) = file else {
+        return text;
+    };
+    let store = move || {
+        let hash = (workspace.options.store)(&mut bytes.as_slice())?;
+        Ok(format!("[{part} in ${FILES_VARIABLE}/{hash}]"))
+    };
+    let stored = crate::on_thread(store).await.flatten();
+    with_note(
+        text,
+        &stored.unwrap_or_else(|error| format!("[The whole output could not be stored: {error}]")),
+    )
+}
+
+/// `text` with `note` on a line of its own after it.
+pub fn with_note(mut text: String, note: &str) -> String {
+    if !text.is_empty() && !text.ends_with('\n') {
+        text.push('\n');
+    }
+    text + note.trim_end()
+}
+
+/// The length of `bytes` without a character that is cut off at the end.
+pub fn whole_characters(bytes: &[u8]) -> usize {
+    let is_cut = |&start: &usize| {
+        str::from_utf8(&bytes[start..])
+            .is_err_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())
+    };
+    (bytes.len().saturating_sub(3)..bytes.len())
+        .find(is_cut)
+        .unwrap_or(bytes.len())
+}
+
+/// `bytes` without a character that is cut off at the start.
+pub fn from_character(bytes: &[u8]) -> &[u8] {
+    &bytes[bytes
+        .iter()
+        .take(3)
+        .take_while(|&&byte| byte & 0xc0 == 0x80)
+        .count()..]
+}
+
+/// The reading end of a program's output.
+pub struct Pipe {
+    /// None after the last writer has closed it.
+    receiver: Option<Receiver>,
+    buffer: Vec<u8>,
+}
+
+impl Pipe {
+    /// Also returns the writing end.
+    pub fn new() -> io::Result<(Self, OwnedFd)> {
+        let (reader, writer) = io::pipe()?;
+        let receiver = Some(Receiver::from_owned_fd(reader.into())?);
+        Ok((
+            Self {
+                receiver,
+                buffer: vec![0; 64 << 10],
+            },
+            writer.into(),
+        ))
+    }
+
+    /// The next bytes. After the last, it waits for ever: a command is over when its shell is. Cancel safe.
+    pub async fn next(&mut self) -> &[u8] {
+        if let Some(receiver) = &mut self.receiver {
+            match tokio::io::AsyncReadExt::read(receiver, &mut self.buffer).await {
+                Ok(length @ 1..) => return &self.buffer[..length],
+                _ => self.receiver = None,
+            }
+        }
+        std::future::pending().await
+    }
+
+    /// Passes on what has been written so far, without waiting for writers that remain.
+    pub fn drain(&mut self, mut take: impl FnMut(&[u8])) {
+        let mut taken = 0;
+        // Not through the runtime, which may not have heard of the last bytes yet.
+        while let Some(receiver) = self.receiver.as_ref().filter(|_| taken <= PIPE_BYTES)
+            && let Ok(length @ 1..) = rustix::io::read(receiver, &mut self.buffer[..])
+        {
+            take(&self.buffer[..length]);
+            taken += length;
+        }
+    }
+}

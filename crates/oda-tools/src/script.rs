@@ -1,0 +1,78 @@
+//! How a shell script is started in a chat's folder.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use oda_core::{FILES_VARIABLE, Permissions};
+
+use crate::os::Spawn;
+use crate::policy::Places;
+
+/// Linux takes at most 128 KiB in one argument.
+const ARGUMENT_BYTES: usize = 100_000;
+
+/// Nothing may wait for a person, and messages are in the language of the signs below.
+const UNATTENDED: [(&str, &str); 10] = [
+    ("LANGUAGE", "en"),
+    ("TERM", "dumb"),
+    ("NO_COLOR", "1"),
+    ("PAGER", "cat"),
+    ("GIT_PAGER", "cat"),
+    ("EDITOR", "false"),
+    ("VISUAL", "false"),
+    ("GIT_EDITOR", "true"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("SSH_ASKPASS_REQUIRE", "never"),
+];
+
+/// These tools fail outright when their cache is read-only.
+const CACHES: [(&str, &str); 2] = [("GOCACHE", "go-build"), ("UV_CACHE_DIR", "uv")];
+
+/// How to run `script` in the chat's folder.
+pub fn spawn_of(script: &str, places: &Places, permissions: Permissions) -> Spawn {
+    let mut arguments = vec![
+        "-c".to_owned(),
+        "--".to_owned(),
+        script.to_owned(),
+        "bash".to_owned(),
+    ];
+    if script.len() > ARGUMENT_BYTES {
+        // In pieces rather than in a file, which a job could change after the user has approved the script.
+        let (mut rest, mut joined) = (script, String::new());
+        while !rest.is_empty() {
+            let (piece, after) = rest.split_at(rest.floor_char_boundary(ARGUMENT_BYTES));
+            arguments.push(piece.to_owned());
+            joined += &format!("${{{}}}", arguments.len() - 4);
+            rest = after;
+        }
+        arguments[2] = format!("eval \"set --;{joined}\"");
+    }
+    let mut variables: Vec<(String, OsString)> = UNATTENDED
+        .map(|(name, value)| (name.into(), value.into()))
+        .into();
+    let paths = [
+        ("TMPDIR", places.scratch()),
+        (FILES_VARIABLE, &places.files),
+        ("PWD", &places.cwd),
+    ];
+    variables.extend(paths.map(|(name, path)| (name.into(), path.into())));
+    if permissions != Permissions::Full {
+        let unset = CACHES
+            .into_iter()
+            .filter(|(name, _)| places.variables.get(name).is_none());
+        variables.extend(
+            unset.map(|(name, folder)| (name.into(), places.scratch().join(folder).into())),
+        );
+    }
+    let program = if Path::new("/bin/bash").exists() {
+        "/bin/bash"
+    } else {
+        "bash"
+    };
+    Spawn {
+        program: program.into(),
+        arguments,
+        cwd: places.cwd.clone().into(),
+        variables,
+    }
+}
