@@ -271,9 +271,9 @@ fn no_fault_in_a_migration_loses_a_record() {
                 let mut chat = open(&place).unwrap();
                 disk.plan(operations, fault);
                 let first = rename(&mut chat, &place, "first");
-                let was_reached = disk.was_faulty();
+
                 let second = rename(&mut chat, &place, "second");
-                disk.heal();
+                let was_reached = disk.heal();
                 disk.cut_power();
 
                 let after = records(&place);
@@ -288,7 +288,7 @@ fn no_fault_in_a_migration_loses_a_record() {
                 operations += 1;
             }
             assert!(
-                operations > 7,
+                operations > 15,
                 "the migration has too few operations to prove anything"
             );
         }
