@@ -36,11 +36,13 @@ pub fn classify_media(bytes: &[u8]) -> Media {
             media_type: format.to_mime_type().to_owned(),
         };
     }
-    let text = Text::decode(bytes)
-        .filter(|_| !bytes.starts_with(b"%PDF-") && !bytes.starts_with(b"\x89PNG"));
-    text.map_or(Media::Other, |text| {
-        Media::Text(String::from_utf8_lossy(&text.body).into_owned())
-    })
+    if bytes.starts_with(b"%PDF-") || bytes.starts_with(b"\x89PNG") {
+        return Media::Other;
+    }
+    match Text::decode(bytes) {
+        Some(text) => Media::Text(String::from_utf8_lossy(&text.body).into_owned()),
+        None => Media::Other,
+    }
 }
 
 pub fn looks_like_image(start: &[u8]) -> bool {

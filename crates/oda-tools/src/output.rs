@@ -32,19 +32,19 @@ pub struct Capture {
 impl Capture {
     /// Keeps enough to be stored as the output's file.
     pub fn whole(workspace: Arc<Workspace>) -> Self {
-        let (head, tail, undecided) = Default::default();
         Self {
             workspace,
-            head,
+            head: Vec::new(),
             head_limit: 3 << 20,
-            tail,
+            tail: VecDeque::new(),
             tail_limit: 1 << 20,
-            undecided,
+            undecided: Vec::new(),
             total: 0,
         }
     }
 
-    /// Keeps the end, and goes on with what `self` has not decided yet.
+    /// A capture for the output that follows. It keeps little but the end, and takes over the
+    /// bytes that `self` has not decided yet.
     pub fn sequel(&mut self) -> Self {
         let undecided = std::mem::take(&mut self.undecided);
         Self {
@@ -56,18 +56,18 @@ impl Capture {
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
-        let (workspace, mut pending) =
-            (self.workspace.clone(), std::mem::take(&mut self.undecided));
+        let workspace = self.workspace.clone();
+        let mut pending = std::mem::take(&mut self.undecided);
         pending.extend_from_slice(bytes);
         let clean = workspace.secrets.scrub(&pending);
-        let (decided, undecided) = clean.split_at(
-            whole_characters(&clean).min(clean.len() - workspace.secrets.undecided(&clean)),
-        );
+        let before_possible_secret = clean.len() - workspace.secrets.undecided(&clean);
+        let decided_length = whole_characters(&clean).min(before_possible_secret);
+        let (decided, undecided) = clean.split_at(decided_length);
         self.keep(decided);
         self.undecided = undecided.to_vec();
     }
 
-    /// No more will come.
+    /// Keeps the undecided bytes too, as no more output will come.
     pub fn finish(&mut self) {
         let rest = std::mem::take(&mut self.undecided);
         self.keep(&rest);
@@ -75,11 +75,12 @@ impl Capture {
 
     fn keep(&mut self, bytes: &[u8]) {
         self.total += bytes.len() as u64;
-        let (head, rest) = bytes.split_at(bytes.len().min(self.head_limit - self.head.len()));
+        let room_in_head = self.head_limit - self.head.len();
+        let (head, rest) = bytes.split_at(bytes.len().min(room_in_head));
         self.head.extend_from_slice(head);
         let rest = &rest[rest.len().saturating_sub(self.tail_limit)..];
-        self.tail
-            .drain(..(self.tail.len() + rest.len()).saturating_sub(self.tail_limit));
+        let excess = (self.tail.len() + rest.len()).saturating_sub(self.tail_limit);
+        self.tail.drain(..excess);
         self.tail.extend(rest);
     }
 
@@ -87,24 +88,19 @@ impl Capture {
         self.total
     }
 
+    /// The position in the output of the first byte of `tail`.
+    fn tail_position(&self) -> u64 {
+        self.total - self.tail.len() as u64
+    }
+
     /// Up to `limit` bytes from position `from`, as far as they are kept without a gap.
     pub fn bytes(&self, from: u64, limit: usize) -> Vec<u8> {
-        let mut bytes: Vec<u8> = self
-            .head
-            .iter()
-            .skip(from.min(self.head.len() as u64) as usize)
-            .take(limit)
-            .copied()
-            .collect();
-        if let Some(skip) =
-            (from + bytes.len() as u64).checked_sub(self.total - self.tail.len() as u64)
-        {
-            bytes.extend(
-                self.tail
-                    .iter()
-                    .skip(skip as usize)
-                    .take(limit - bytes.len()),
-            );
+        let head = &self.head[from.min(self.head.len() as u64) as usize..];
+        let mut bytes = head[..head.len().min(limit)].to_vec();
+        let next = from + bytes.len() as u64;
+        if next >= self.tail_position() {
+            let skip = (next - self.tail_position()) as usize;
+            bytes.extend(self.tail.iter().skip(skip).take(limit - bytes.len()));
         }
         bytes
     }
@@ -121,7 +117,8 @@ impl Capture {
         if tail_start == after_head {
             return String::from_utf8_lossy(&[head, tail].concat()).into_owned();
         }
-        let (head, tail) = (&head[..whole_characters(&head)], from_character(&tail));
+        let head = &head[..whole_characters(&head)];
+        let tail = from_character(&tail);
         let missing = self.total - from - (head.len() + tail.len()) as u64;
         format!(
             "{}\n[… {missing} bytes left out …]\n{}",
@@ -138,42 +135,49 @@ impl Capture {
     /// The output from position `from` on: all of a short one, or an excerpt and the name of a file with what is kept.
     pub fn text_from(&self, from: u64) -> impl Future<Output = String> + use<> {
         let is_long = self.total - from > (SHOWN_HEAD_BYTES + SHOWN_TAIL_BYTES) as u64;
-        let file = is_long.then(|| {
-            let (mut kept, mut part) = (
-                self.bytes(from, usize::MAX),
-                "The whole output is".to_owned(),
-            );
-            if let missing @ 1.. =
-                (self.total - self.tail.len() as u64).saturating_sub(from + kept.len() as u64)
-            {
-                kept.extend(format!("\n[… {missing} bytes left out …]\n").bytes());
-                kept.extend(&self.tail);
-                part = format!("All but {missing} bytes of the output are");
-            }
-            (kept, part)
-        });
+        let file = is_long.then(|| self.file_from(from));
         with_file(self.excerpt(from), file, self.workspace.clone())
+    }
+
+    fn file_from(&self, from: u64) -> OutputFile {
+        let mut bytes = self.bytes(from, usize::MAX);
+        let missing = self
+            .tail_position()
+            .saturating_sub(from + bytes.len() as u64);
+        if missing > 0 {
+            bytes.extend(format!("\n[… {missing} bytes left out …]\n").bytes());
+            bytes.extend(&self.tail);
+        }
+        OutputFile { bytes, missing }
     }
 }
 
+/// What is stored of a long output.
+struct OutputFile {
+    bytes: Vec<u8>,
+    /// How many bytes of the output's middle were not kept.
+    missing: u64,
+}
+
 /// Stores a file's bytes, and adds a note to `text` that says which part of the output they are.
-async fn with_file(
-    text: String,
-    file: Option<(Vec<u8>, String)>,
-    workspace: Arc<Workspace>,
-) -> String {
-    let Some((bytes, part)) = file else {
+async fn with_file(text: String, file: Option<OutputFile>, workspace: Arc<Workspace>) -> String {
+    let Some(OutputFile { bytes, missing }) = file else {
         return text;
+    };
+    let part = if missing == 0 {
+        "The whole output is".to_owned()
+    } else {
+        format!("All but {missing} bytes of the output are")
     };
     let store = move || {
         let hash = (workspace.options.store)(&mut bytes.as_slice())?;
         Ok(format!("[{part} in ${FILES_VARIABLE}/{hash}]"))
     };
-    let stored = crate::on_thread(store).await.flatten();
-    with_note(
-        text,
-        &stored.unwrap_or_else(|error| format!("[The whole output could not be stored: {error}]")),
-    )
+    let note = match crate::on_thread(store).await.flatten() {
+        Ok(note) => note,
+        Err(error) => format!("[The whole output could not be stored: {error}]"),
+    };
+    with_note(text, &note)
 }
 
 /// `text` with `note` on a line of its own after it.
@@ -197,11 +201,9 @@ pub fn whole_characters(bytes: &[u8]) -> usize {
 
 /// `bytes` without a character that is cut off at the start.
 pub fn from_character(bytes: &[u8]) -> &[u8] {
-    &bytes[bytes
-        .iter()
-        .take(3)
-        .take_while(|&&byte| byte & 0xc0 == 0x80)
-        .count()..]
+    let is_continuation = |byte: &&u8| **byte & 0xc0 == 0x80;
+    let cut_length = bytes.iter().take(3).take_while(is_continuation).count();
+    &bytes[cut_length..]
 }
 
 /// The reading end of a program's output.
@@ -215,14 +217,11 @@ impl Pipe {
     /// Also returns the writing end.
     pub fn new() -> io::Result<(Self, OwnedFd)> {
         let (reader, writer) = io::pipe()?;
-        let receiver = Some(Receiver::from_owned_fd(reader.into())?);
-        Ok((
-            Self {
-                receiver,
-                buffer: vec![0; 64 << 10],
-            },
-            writer.into(),
-        ))
+        let pipe = Self {
+            receiver: Some(Receiver::from_owned_fd(reader.into())?),
+            buffer: vec![0; 64 << 10],
+        };
+        Ok((pipe, writer.into()))
     }
 
     /// The next bytes. After the last, it waits for ever: a command is over when its shell is. Cancel safe.
@@ -238,9 +237,12 @@ impl Pipe {
 
     /// Passes on what has been written so far, without waiting for writers that remain.
     pub fn drain(&mut self, mut take: impl FnMut(&[u8])) {
+        let Some(receiver) = &self.receiver else {
+            return;
+        };
         let mut taken = 0;
-        // Not through the runtime, which may not have heard of the last bytes yet.
-        while let Some(receiver) = self.receiver.as_ref().filter(|_| taken <= PIPE_BYTES)
+        // The read bypasses the runtime, which may not have heard of the last bytes yet.
+        while taken <= PIPE_BYTES
             && let Ok(length @ 1..) = rustix::io::read(receiver, &mut self.buffer[..])
         {
             take(&self.buffer[..length]);

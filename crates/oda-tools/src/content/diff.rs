@@ -10,8 +10,8 @@ use crate::secrets::Secrets;
 
 pub const MAX_DIFF_BYTES: usize = 64_000;
 
-/// After this, the diff is still right, but longer than it need be.
-const PATIENCE: Duration = Duration::from_millis(200);
+/// A diff that runs out of this time is still right, but longer than it need be.
+const DIFF_TIMEOUT: Duration = Duration::from_millis(200);
 
 pub fn change(path: String, before: &[u8], after: &[u8], secrets: &Secrets) -> FileChange {
     let mut change = FileChange {
@@ -21,20 +21,21 @@ pub fn change(path: String, before: &[u8], after: &[u8], secrets: &Secrets) -> F
         diff: None,
     };
     let text = |bytes| Text::decode(bytes).map(|text| secrets.text(text.body));
-    let Some((before, after)) = text(before).zip(text(after)) else {
+    let (Some(before), Some(after)) = (text(before), text(after)) else {
         return change;
     };
     let diff = TextDiff::configure()
-        .timeout(PATIENCE)
+        .timeout(DIFF_TIMEOUT)
         .diff_lines(&before, &after);
-    for step in diff
-        .ops()
-        .iter()
-        .filter(|step| step.tag() != DiffTag::Equal)
-    {
-        change.removed += step.old_range().len() as u64;
-        change.added += step.new_range().len() as u64;
+    for operation in diff.ops() {
+        if operation.tag() != DiffTag::Equal {
+            change.removed += operation.old_range().len() as u64;
+            change.added += operation.new_range().len() as u64;
+        }
     }
-    change.diff = Some(diff.unified_diff().to_string()).filter(|diff| diff.len() <= MAX_DIFF_BYTES);
+    let unified = diff.unified_diff().to_string();
+    if unified.len() <= MAX_DIFF_BYTES {
+        change.diff = Some(unified);
+    }
     change
 }

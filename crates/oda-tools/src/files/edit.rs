@@ -10,32 +10,35 @@ use crate::content::MAX_FILE_BYTES;
 use crate::secrets::Secrets;
 
 /// Text with each CRLF turned into `\n`.
-struct Plain {
+struct LfText {
     bytes: Vec<u8>,
     /// Where the `\n`s are that were CRLF.
-    shortened: Vec<usize>,
+    crlf_positions: Vec<usize>,
 }
 
-impl Plain {
+impl LfText {
     fn new(raw: &[u8]) -> Self {
-        let (mut plain, mut done) = (
-            Self {
-                bytes: Vec::with_capacity(raw.len()),
-                shortened: Vec::new(),
-            },
-            0,
-        );
+        let mut bytes = Vec::with_capacity(raw.len());
+        let mut crlf_positions = Vec::new();
+        let mut copied_to = 0;
         for at in find_iter(raw, b"\r\n") {
-            plain.bytes.extend_from_slice(&raw[done..at]);
-            plain.shortened.push(plain.bytes.len());
-            done = at + 1;
+            bytes.extend_from_slice(&raw[copied_to..at]);
+            crlf_positions.push(bytes.len());
+            copied_to = at + 1;
         }
-        plain.bytes.extend_from_slice(&raw[done..]);
-        plain
+        bytes.extend_from_slice(&raw[copied_to..]);
+        Self {
+            bytes,
+            crlf_positions,
+        }
+    }
+
+    fn was_crlf(&self, newline: usize) -> bool {
+        self.crlf_positions.binary_search(&newline).is_ok()
     }
 
     fn raw_position(&self, at: usize) -> usize {
-        at + self.shortened.partition_point(|&newline| newline < at)
+        at + self.crlf_positions.partition_point(|&newline| newline < at)
     }
 
     fn line_number(&self, at: usize) -> usize {
@@ -56,14 +59,13 @@ pub fn replace(
     all: bool,
     secrets: &Secrets,
 ) -> Result<Edited, String> {
-    let (file, old, new) = (
-        Plain::new(body),
-        Plain::new(old.as_bytes()).bytes,
-        Plain::new(new.as_bytes()).bytes,
-    );
+    let file = LfText::new(body);
+    let old = LfText::new(old.as_bytes()).bytes;
+    let new = LfText::new(new.as_bytes()).bytes;
     if old.is_empty() {
         return Err("old_string is empty; use write to make a whole file".to_owned());
-    } else if old == new {
+    }
+    if old == new {
         return Err("old_string and new_string are the same".to_owned());
     }
     let finder = Finder::new(&old);
@@ -74,19 +76,17 @@ pub fn replace(
         ));
     };
     let count = finder.find_iter(&file.bytes).count();
-    if let Some(second) = finder.find(&file.bytes[first + 1..]).filter(|_| !all) {
-        let (one, two, count) = (
-            file.line_number(first),
-            file.line_number(first + 1 + second),
-            count.max(2),
-        );
+    if !all && let Some(offset) = finder.find(&file.bytes[first + 1..]) {
+        let first_line = file.line_number(first);
+        let second_line = file.line_number(first + 1 + offset);
+        // Two matches that overlap were counted as one.
+        let count = count.max(2);
         return Err(format!(
-            "old_string occurs {count} times, first at lines {one} and {two}; add text around it, or set replace_all"
+            "old_string occurs {count} times, first at lines {first_line} and {second_line}; add text around it, or set replace_all"
         ));
     }
-    if (body.len() + count.saturating_mul(new.len().saturating_sub(old.len()))) as u64
-        > 2 * MAX_FILE_BYTES
-    {
+    let growth = count.saturating_mul(new.len().saturating_sub(old.len()));
+    if (body.len() + growth) as u64 > 2 * MAX_FILE_BYTES {
         return Err("the result would be over 16 MiB".to_owned());
     }
 
@@ -102,28 +102,34 @@ pub fn replace(
         .zip(new[prefix..].iter().rev())
         .take_while(|(old, new)| old == new)
         .count();
-    let (mut edited, mut done) = (Vec::with_capacity(body.len()), 0);
-    let (last_newline, mut line_end) = (memrchr(b'\n', &file.bytes), None);
+    let mut edited = Vec::with_capacity(body.len());
+    let mut copied_to = 0;
+    let last_newline = memrchr(b'\n', &file.bytes);
+    // The first newline after the latest match. It is kept, so a long line is searched once.
+    let mut line_end = None;
     for at in finder.find_iter(&file.bytes) {
-        let (start, end) = (at + prefix, at + old.len() - suffix);
-        edited.extend_from_slice(&body[done..file.raw_position(start)]);
-        done = file.raw_position(end);
-        if last_newline.is_some_and(|last| last >= end) && line_end.is_none_or(|known| known < end)
-        {
+        let start = at + prefix;
+        let end = at + old.len() - suffix;
+        edited.extend_from_slice(&body[copied_to..file.raw_position(start)]);
+        copied_to = file.raw_position(end);
+        let newline_follows = last_newline.is_some_and(|last| last >= end);
+        if newline_follows && line_end.is_none_or(|known| known < end) {
             line_end = memchr(b'\n', &file.bytes[end..]).map(|offset| end + offset);
         }
-        let mut replaced = memchr_iter(b'\n', &file.bytes[start..end]).map(|offset| start + offset);
+        let mut replaced_newlines =
+            memchr_iter(b'\n', &file.bytes[start..end]).map(|offset| start + offset);
         for &byte in &new[prefix..new.len() - suffix] {
-            let model = (byte == b'\n')
-                .then(|| replaced.next().or(line_end).or(last_newline))
-                .flatten();
-            if model.is_some_and(|newline| file.shortened.binary_search(&newline).is_ok()) {
-                edited.push(b'\r');
+            if byte == b'\n' {
+                // A new line ends like the one that it replaces, or else like a line nearby.
+                let example = replaced_newlines.next().or(line_end).or(last_newline);
+                if example.is_some_and(|newline| file.was_crlf(newline)) {
+                    edited.push(b'\r');
+                }
             }
             edited.push(byte);
         }
     }
-    edited.extend_from_slice(&body[done..]);
+    edited.extend_from_slice(&body[copied_to..]);
     Ok(Edited {
         body: edited,
         count,
@@ -143,12 +149,10 @@ fn nearest(file: &str, old: &[u8]) -> String {
     let mut scores: HashMap<usize, usize> = HashMap::new();
     for (index, line) in file.lines().enumerate() {
         let squeezed = squeeze(line);
-        for (offset, _) in wanted
-            .iter()
-            .enumerate()
-            .filter(|(_, wanted)| !wanted.is_empty() && **wanted == squeezed)
-        {
-            *scores.entry(index.saturating_sub(offset)).or_default() += 100 * squeezed.len();
+        for (offset, wanted_line) in wanted.iter().enumerate() {
+            if !wanted_line.is_empty() && *wanted_line == squeezed {
+                *scores.entry(index.saturating_sub(offset)).or_default() += 100 * squeezed.len();
+            }
         }
         let shared: usize = words
             .iter()
@@ -159,10 +163,10 @@ fn nearest(file: &str, old: &[u8]) -> String {
             *scores.entry(index).or_default() += shared;
         }
     }
-    let Some((start, _)) = scores
+    let best = scores
         .into_iter()
-        .max_by_key(|&(start, score)| (score, std::cmp::Reverse(start)))
-    else {
+        .max_by_key(|&(start, score)| (score, std::cmp::Reverse(start)));
+    let Some((start, _)) = best else {
         return " Read the file again.".to_owned();
     };
     let lines = file

@@ -42,16 +42,22 @@ struct Server {
     config: McpConfig,
     workspace: Arc<Workspace>,
     connection: tokio::sync::Mutex<Option<Connection>>,
-    known: Mutex<Known>,
+    status: Mutex<ServerStatus>,
 }
 
+/// What the attempts to connect to a server have found.
 #[derive(Default)]
-struct Known {
-    /// Each with the server's own name for it. They stay when the server dies, so that requests keep their start.
-    tools: Vec<(ToolSpec, String)>,
+struct ServerStatus {
+    /// The tools stay when the server dies, so that requests keep their start.
+    tools: Vec<McpTool>,
     left_out: usize,
     failure: Option<String>,
     stderr: Option<Stderr>,
+}
+
+struct McpTool {
+    spec: ToolSpec,
+    name_on_server: String,
 }
 
 struct McpCall {
@@ -63,13 +69,12 @@ struct McpCall {
 impl Servers {
     pub fn new(workspace: &Arc<Workspace>) -> Self {
         let server = |(name, config): (&String, &McpConfig)| {
-            let (name, config, workspace) = (name.clone(), config.clone(), workspace.clone());
             Arc::new(Server {
-                name,
-                config,
-                workspace,
+                name: name.clone(),
+                config: config.clone(),
+                workspace: workspace.clone(),
                 connection: None.into(),
-                known: Mutex::default(),
+                status: Mutex::default(),
             })
         };
         Self {
@@ -80,18 +85,50 @@ impl Servers {
 
     /// Connects to all servers side by side. Returns their tools, and what is wrong.
     pub async fn prepare(&self, permissions: Permissions) -> (Vec<ToolSpec>, Vec<String>) {
-        let (mut waits, retry_until) = (Vec::new(), tokio::time::Instant::now() + RETRY_WAIT);
+        self.connect_all(permissions).await;
+        let mut tools: Vec<ToolSpec> = Vec::new();
+        let mut problems = Vec::new();
         for server in &self.servers {
-            let (server, done) = (server.clone(), CancellationToken::new());
-            waits.push((done.clone(), lock(&server.known).failure.is_some()));
+            let name = &server.name;
+            let status = lock(&server.status);
+            for tool in &status.tools {
+                if tools.iter().all(|other| other.name != tool.spec.name) {
+                    tools.push(tool.spec.clone());
+                }
+            }
+            if let Some(cause) = &status.failure {
+                problems.push(format!(
+                    "The MCP server \"{name}\" is not available: {cause}"
+                ));
+            }
+            if status.left_out > 0 {
+                let count = status.left_out;
+                problems.push(format!(
+                    "{count} tools of the MCP server \"{name}\" are left out: too many, or too large."
+                ));
+            }
+        }
+        (tools, problems)
+    }
+
+    async fn connect_all(&self, permissions: Permissions) {
+        let retry_until = tokio::time::Instant::now() + RETRY_WAIT;
+        let mut waits = Vec::new();
+        for server in &self.servers {
+            let server = server.clone();
+            let done = CancellationToken::new();
+            let has_failed = lock(&server.status).failure.is_some();
+            waits.push((done.clone(), has_failed));
             let mut attempts = lock(&self.attempts);
+            // Attempts that have ended are forgotten.
             while attempts.try_join_next().is_some() {}
             attempts.spawn(async move {
                 let _done = done.drop_guard();
                 if let Ok(mut connection) = server.connection.try_lock() {
                     let _ = server.connect(&mut connection, permissions).await;
                 } else {
-                    drop(server.connection.lock().await);
+                    // Another task holds the connection, so wait for its outcome.
+                    let _connection = server.connection.lock().await;
                 }
             });
         }
@@ -102,27 +139,6 @@ impl Servers {
                 done.cancelled().await;
             }
         }
-        let (mut tools, mut problems) = (Vec::<ToolSpec>::new(), Vec::new());
-        for server in &self.servers {
-            let (known, name) = (lock(&server.known), &server.name);
-            for (spec, _) in &known.tools {
-                if tools.iter().all(|other| other.name != spec.name) {
-                    tools.push(spec.clone());
-                }
-            }
-            problems.extend(
-                known
-                    .failure
-                    .iter()
-                    .map(|cause| format!("The MCP server \"{name}\" is not available: {cause}")),
-            );
-            if known.left_out > 0 {
-                let count = known.left_out;
-                problems
-                    .push(format!("{count} tools of the MCP server \"{name}\" are left out: too many, or too large."));
-            }
-        }
-        (tools, problems)
     }
 
     /// None if no server has a tool of that name.
@@ -132,22 +148,21 @@ impl Servers {
         arguments: &str,
         access: &Access,
     ) -> Option<Result<Action, ToolResult>> {
-        self.servers.iter().find_map(|server| {
-            let known = lock(&server.known);
-            let (spec, tool) = known.tools.iter().find(|(spec, _)| spec.name == name)?;
-            Some(server.action(spec, tool, arguments, access))
-        })
+        for server in &self.servers {
+            let status = lock(&server.status);
+            if let Some(tool) = status.tools.iter().find(|tool| tool.spec.name == name) {
+                return Some(server.action(tool, arguments, access));
+            }
+        }
+        None
     }
 
     pub async fn shut_down(&self) {
         let mut tasks = std::mem::take(&mut *lock(&self.attempts));
         tasks.shutdown().await;
         for server in &self.servers {
-            if let Some(connection) = server
-                .connection
-                .try_lock()
-                .ok()
-                .and_then(|mut connection| connection.take())
+            if let Ok(mut slot) = server.connection.try_lock()
+                && let Some(connection) = slot.take()
             {
                 tasks.spawn(connection.close());
             }
@@ -157,14 +172,13 @@ impl Servers {
 }
 
 impl Server {
-    /// `tool` is the server's own name for the tool of `spec`.
     fn action(
         self: &Arc<Self>,
-        spec: &ToolSpec,
-        tool: &str,
+        tool: &McpTool,
         arguments: &str,
         access: &Access,
     ) -> Result<Action, ToolResult> {
+        let spec = &tool.spec;
         let arguments: JsonObject = parse_arguments(arguments)?;
         let permissions = access.permissions;
         let reason_to_ask = match permissions {
@@ -188,7 +202,7 @@ impl Server {
         });
         let call = McpCall {
             server: self.clone(),
-            tool: tool.to_owned(),
+            tool: tool.name_on_server.clone(),
             arguments,
         };
         let action =
@@ -206,10 +220,8 @@ impl Server {
         if let Some(connection) = slot {
             return Ok(connection.service.peer().clone());
         }
-        let (stderr, seconds) = (
-            Stderr::new(&self.workspace),
-            self.config.startup_timeout.unwrap_or(STARTUP_SECONDS),
-        );
+        let stderr = Stderr::new(&self.workspace);
+        let seconds = self.config.startup_timeout.unwrap_or(STARTUP_SECONDS);
         let open = async {
             let connection =
                 Connection::open(&self.config, &self.workspace, permissions, &stderr).await?;
@@ -230,16 +242,22 @@ impl Server {
                 "it did not answer within {seconds} s (startup_timeout)"
             )),
         };
-        let mut known = lock(&self.known);
-        let (connection, mut tools) =
-            opened.map_err(|cause| known.failure.insert(stderr.explain(cause)).clone())?;
+        let mut status = lock(&self.status);
+        let (connection, mut tools) = match opened {
+            Ok(opened) => opened,
+            Err(cause) => {
+                let failure = stderr.explain(cause);
+                status.failure = Some(failure.clone());
+                return Err(failure);
+            }
+        };
         tools.sort_by(|one, other| one.name.cmp(&other.name));
         let usable: Vec<_> = tools
             .iter()
-            .filter_map(|tool| self.spec(tool))
+            .filter_map(|tool| self.usable_tool(tool))
             .take(MAX_TOOLS)
             .collect();
-        *known = Known {
+        *status = ServerStatus {
             left_out: tools.len() - usable.len(),
             tools: usable,
             failure: None,
@@ -251,11 +269,8 @@ impl Server {
     /// An error on one line, without the path and the query of the URL, either of which may hold a token.
     fn describe(&self, error: impl std::fmt::Display) -> String {
         let mut text = self.workspace.secrets.text(error.to_string());
-        if let Some(url) = self
-            .config
-            .url
-            .as_deref()
-            .and_then(|url| Url::parse(url).ok())
+        if let Some(url) = &self.config.url
+            && let Ok(url) = Url::parse(url)
         {
             let origin = url.origin().ascii_serialization();
             text = text.replace(&format!("{origin}{}", url.path()), &format!("{origin}/…"));
@@ -266,7 +281,8 @@ impl Server {
         one_line(&text, 600)
     }
 
-    fn spec(&self, tool: &Tool) -> Option<(ToolSpec, String)> {
+    /// The tool in a form that every provider takes. None if its schema is too large.
+    fn usable_tool(&self, tool: &Tool) -> Option<McpTool> {
         let full = format!("{}__{}", self.name, tool.name);
         let mut name = full.replace(
             |c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-',
@@ -294,16 +310,16 @@ impl Server {
             && tool
                 .annotations
                 .as_ref()
-                .is_some_and(|it| it.read_only_hint == Some(true));
-        Some((
-            ToolSpec {
+                .is_some_and(|hints| hints.read_only_hint == Some(true));
+        Some(McpTool {
+            spec: ToolSpec {
                 name,
                 description,
                 parameters,
                 read_only,
             },
-            tool.name.to_string(),
-        ))
+            name_on_server: tool.name.to_string(),
+        })
     }
 }
 
@@ -332,10 +348,10 @@ impl McpCall {
                         "failed during the call, which may have had effects: {}",
                         server.describe(error)
                     );
-                    Err(lock(&server.known)
-                        .stderr
-                        .as_ref()
-                        .map_or(problem.clone(), |stderr| stderr.explain(problem)))
+                    match &lock(&server.status).stderr {
+                        Some(stderr) => Err(stderr.explain(problem)),
+                        None => Err(problem),
+                    }
                 }
                 Err(_) => Err(format!(
                     "did not answer within {seconds} s. The call may have had effects."

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use oda_core::text::is_blank;
-use oda_core::{CallStatus, ToolResult};
+use oda_core::{CallStatus, Image, ToolResult};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 
 use crate::media::store_image;
@@ -15,24 +15,18 @@ use crate::workspace::Workspace;
 const MAX_IMAGES: usize = 8;
 
 pub async fn convert(answer: CallToolResult, workspace: &Arc<Workspace>) -> ToolResult {
-    let (mut parts, mut images) = (Vec::new(), Vec::new());
+    let mut parts = Vec::new();
+    let mut images = Vec::new();
     for block in answer.content {
         match block {
             ContentBlock::Text(text) => parts.push(text.text),
             ContentBlock::Image(image) if images.len() < MAX_IMAGES => {
-                let workspace = workspace.clone();
-                let store =
-                    move || store_image(&STANDARD.decode(image.data).ok()?, &workspace).ok()?;
-                let stored = crate::on_thread(store).await.ok().flatten();
-                parts.push(
-                    if stored.is_some() {
-                        "[An image]"
-                    } else {
-                        "[An image that could not be used]"
-                    }
-                    .to_owned(),
-                );
-                images.extend(stored);
+                if let Some(stored) = store_base64_image(image.data, workspace.clone()).await {
+                    parts.push("[An image]".to_owned());
+                    images.push(stored);
+                } else {
+                    parts.push("[An image that could not be used]".to_owned());
+                }
             }
             ContentBlock::Resource(embedded) => parts.push(match embedded.resource {
                 ResourceContents::TextResourceContents { uri, text, .. } => {
@@ -44,19 +38,31 @@ pub async fn convert(answer: CallToolResult, workspace: &Arc<Workspace>) -> Tool
             _ => parts.push("[Content that cannot be shown, left out]".to_owned()),
         }
     }
-    if parts.is_empty() {
-        parts.extend(answer.structured_content.map(|content| content.to_string()));
+    if parts.is_empty()
+        && let Some(content) = answer.structured_content
+    {
+        parts.push(content.to_string());
     }
     let mut capture = Capture::whole(workspace.clone());
     capture.push(parts.join("\n").as_bytes());
     capture.finish();
-    let text = Some(capture.into_text().await)
-        .filter(|text| !is_blank(text))
-        .unwrap_or_else(|| "(no output)".into());
+    let mut text = capture.into_text().await;
+    if is_blank(&text) {
+        text = "(no output)".to_owned();
+    }
     let result = match answer.is_error {
         Some(true) if text.starts_with("Error") => ToolResult::new(CallStatus::Error, text),
         Some(true) => ToolResult::error(text),
         _ => ToolResult::ok(text),
     };
     ToolResult { images, ..result }
+}
+
+/// None if the image is not sound, or cannot be stored.
+async fn store_base64_image(data: String, workspace: Arc<Workspace>) -> Option<Image> {
+    let store = move || {
+        let bytes = STANDARD.decode(data).ok()?;
+        store_image(&bytes, &workspace).ok()?
+    };
+    crate::on_thread(store).await.ok()?
 }

@@ -12,8 +12,8 @@ const REFUSED_AT_ROOT: [&str; 7] = ["$schema", "$ref", "allOf", "anyOf", "oneOf"
 
 /// None if it is too large. It may allow more than the original, which the server still checks.
 pub fn plain(schema: &JsonObject) -> Option<Value> {
-    let fitting = |schema: Value| (schema.to_string().len() <= MAX_BYTES).then_some(schema);
-    let (root, mut branches_left) = (fitting(schema.clone().into())?, MAX_BRANCHES);
+    let root = if_small_enough(schema.clone().into())?;
+    let mut branches_left = MAX_BRANCHES;
     let Fields {
         properties,
         required,
@@ -25,7 +25,11 @@ pub fn plain(schema: &JsonObject) -> Option<Value> {
     if !required.is_empty() {
         schema.insert("required".to_owned(), required.into());
     }
-    fitting(schema.into())
+    if_small_enough(schema.into())
+}
+
+fn if_small_enough(schema: Value) -> Option<Value> {
+    (schema.to_string().len() <= MAX_BYTES).then_some(schema)
 }
 
 #[derive(Default)]
@@ -40,10 +44,10 @@ fn list(value: &Value) -> &[Value] {
 
 impl Fields {
     fn of(schema: &Value, root: &Value, branches_left: &mut usize) -> Self {
-        let Some(left) = branches_left.checked_sub(1) else {
+        if *branches_left == 0 {
             return Self::default();
-        };
-        *branches_left = left;
+        }
+        *branches_left -= 1;
         let properties = schema["properties"]
             .as_object()
             .cloned()
@@ -52,11 +56,14 @@ impl Fields {
             properties,
             required: list(&schema["required"]).to_vec(),
         };
-        let target = schema["$ref"]
-            .as_str()
-            .and_then(|path| root.pointer(path.strip_prefix('#')?));
-        for part in list(&schema["allOf"]).iter().chain(target) {
+        for part in list(&schema["allOf"]) {
             fields = fields.and(Self::of(part, root, branches_left));
+        }
+        if let Some(reference) = schema["$ref"].as_str()
+            && let Some(pointer) = reference.strip_prefix('#')
+            && let Some(target) = root.pointer(pointer)
+        {
+            fields = fields.and(Self::of(target, root, branches_left));
         }
         for key in ["anyOf", "oneOf"] {
             let choices = list(&schema[key])

@@ -53,11 +53,12 @@ impl<'a> LiveOutput<'a> {
             } else {
                 1
             };
-            let Some(left) = self.budget.checked_sub(cost) else {
+            if cost > self.budget {
                 overflows = true;
                 break;
-            };
-            (self.budget, affordable) = (left, affordable + 1);
+            }
+            self.budget -= cost;
+            affordable += 1;
         }
         if overflows {
             bytes.truncate(whole_characters(&bytes[..affordable]));
@@ -88,10 +89,7 @@ impl<'a> LiveOutput<'a> {
             let line_start = memchr::memchr(b'\n', lines.trim_ascii_end()).map_or(0, |at| at + 1);
             lines = from_character(&lines[line_start..]);
         }
-        format!(
-            "{}{}",
-            if skips { "\n[…]\n" } else { "" },
-            String::from_utf8_lossy(lines)
-        )
+        let gap = if skips { "\n[…]\n" } else { "" };
+        format!("{gap}{}", String::from_utf8_lossy(lines))
     }
 }
