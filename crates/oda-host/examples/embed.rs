@@ -21,11 +21,12 @@ fn main() -> Outcome {
         return runtime.block_on(work(Path::new(&scratch), "Write the report."));
     }
 
-    let (scratch, model) = (tempfile::tempdir()?, ScriptedModel::start());
-    let (home, folder) = (scratch.path().join("home"), scratch.path().join("work"));
-    [&home, &folder]
-        .into_iter()
-        .try_for_each(std::fs::create_dir)?;
+    let scratch = tempfile::tempdir()?;
+    let home = scratch.path().join("home");
+    let folder = scratch.path().join("work");
+    std::fs::create_dir(&home)?;
+    std::fs::create_dir(&folder)?;
+    let model = ScriptedModel::start();
     std::fs::write(home.join("config.toml"), model.config(""))?;
     model.then([
         Answer::bash("echo 'first half' > report.txt; sleep 60; echo 'second half' >> report.txt"),
@@ -40,7 +41,8 @@ fn main() -> Outcome {
         .arg(scratch.path())
         .spawn()?;
     until(|| std::fs::read(folder.join("report.txt")).is_ok_and(|report| !report.is_empty()));
-    child.kill().and_then(|()| child.wait())?;
+    child.kill()?;
+    child.wait()?;
     println!("-- It was killed with SIGKILL. The second process opens the chat");
     runtime.block_on(work(scratch.path(), "Check and continue."))
 }
@@ -51,14 +53,10 @@ async fn work(scratch: &Path, prompt: &str) -> Outcome {
         .open_or_start(&"report".parse()?, &scratch.join("work"))
         .await?;
     for entry in chat.page(None, 100).await?.entries {
-        if let Body::Call(call) = entry.body {
-            println!(
-                "recovered: {}",
-                call.progress
-                    .result
-                    .map(|result| result.text)
-                    .unwrap_or_default()
-            );
+        if let Body::Call(call) = entry.body
+            && let Some(result) = call.progress.result
+        {
+            println!("recovered: {}", result.text);
         }
     }
     let talked = talk(&chat, prompt).await;
@@ -70,19 +68,29 @@ async fn talk(chat: &ChatHandle, prompt: &str) -> Outcome {
     let mut follower = chat.follow(None).await?;
     chat.send(Draft::new(prompt)).await?;
     loop {
-        match follower.next().await?.1 {
-            Event::Entries { entries } => entries.into_iter().for_each(|entry| match entry.body {
-                Body::User { text, .. } => println!("user: {text}"),
-                Body::Reply { text, .. } if !text.is_empty() => println!("scripted model: {text}"),
-                Body::Call(call) => println!("call: {} {}", call.name, call.subject),
-                _ => {}
-            }),
-            Event::Progress { progress, .. } => progress
-                .result
-                .iter()
-                .for_each(|result| println!("result: {}", result.text.trim_end())),
+        let (_cursor, event) = follower.next().await?;
+        match event {
+            Event::Entries { entries } => {
+                for entry in entries {
+                    print_entry(entry.body);
+                }
+            }
+            Event::Progress { progress, .. } => {
+                if let Some(result) = progress.result {
+                    println!("result: {}", result.text.trim_end());
+                }
+            }
             Event::View { view } if !view.is_working() => return Ok(()),
             _ => {}
         }
+    }
+}
+
+fn print_entry(body: Body) {
+    match body {
+        Body::User { text, .. } => println!("user: {text}"),
+        Body::Reply { text, .. } if !text.is_empty() => println!("scripted model: {text}"),
+        Body::Call(call) => println!("call: {} {}", call.name, call.subject),
+        _ => {}
     }
 }

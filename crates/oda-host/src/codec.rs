@@ -51,7 +51,8 @@ pub(crate) fn read(
             ControlFlow::Break(())
         }
     });
-    walked.map_err(|error| refusal(id, error)).and(decoded)
+    walked.map_err(|error| refusal(id, error))?;
+    decoded
 }
 
 pub(crate) fn replay(id: &ChatId, log: &Log, tools: Catalog) -> Result<State, Refusal> {
@@ -74,23 +75,35 @@ pub(crate) fn refusal(id: &ChatId, error: Error) -> Refusal {
         Error::NotFound => return Refusal::not_found(id),
         Error::WriterHeld => return Refusal::writer_held(),
         Error::Rollback { .. } => return Refusal::new(Code::SessionSaveFailed, error.to_string()),
-        Error::Version(_) => {
-            (Code::SessionVersion, format!(", and this Oda reads versions up to {VERSION}; update Oda to open it"))
-        }
+        Error::Version(_) => (
+            Code::SessionVersion,
+            format!(", and this Oda reads versions up to {VERSION}; update Oda to open it"),
+        ),
         Error::NewerRecord(_) => (Code::SessionVersion, "; update Oda to open it".to_owned()),
-Error::Read { source, .. } if is_shortage(source) => return Refusal::shortage(source),
-Error::Save { source, .. } if is_shortage(source) => return failed_for_shortage(&format!("save session \"{id}\""), source),
-Error::NoHeader | Error::Damaged { .. } => {
-            let way_out =
-                format!(". It was left as it is; `oda sessions salvage {id}` makes a new chat from what is whole");
-            (Code::SessionDamaged, way_out)
+        Error::Read { source, .. } if is_shortage(source) => return Refusal::shortage(source),
+        Error::Save { source, .. } if is_shortage(source) => {
+            return failed_for_shortage(&format!("save session \"{id}\""), source);
         }
+        Error::NoHeader | Error::Damaged { .. } => (
+            Code::SessionDamaged,
+            format!(
+                ". It was left as it is; `oda sessions salvage {id}` makes a new chat from what is whole"
+            ),
+        ),
         Error::Shrank { .. } => (Code::SessionChanged, String::new()),
-        Error::Changed(_) => (Code::SessionChanged, "; restart Oda to open it as it is now".to_owned()),
-        Error::Read { .. } => (Code::SessionUnreadable, "; check the file and its permissions".to_owned()),
+        Error::Changed(_) => (
+            Code::SessionChanged,
+            "; restart Oda to open it as it is now".to_owned(),
+        ),
+        Error::Read { .. } => (
+            Code::SessionUnreadable,
+            "; check the file and its permissions".to_owned(),
+        ),
         Error::Save { .. } => (
             Code::SessionSaveFailed,
-            ". The save was undone, so it is safe to try again once the disk has room and can be written".to_owned(),
+            ". The save was undone, so it is safe to try again once the disk has room and can \
+             be written"
+                .to_owned(),
         ),
     };
     Refusal::new(code, format!("session \"{id}\": {error}{way_out}"))
@@ -105,7 +118,7 @@ fn failed_for_shortage(what: &str, cause: &std::io::Error) -> Refusal {
 }
 
 /// For a failure to write something of a chat's other than its log.
-pub(crate) fn unsaved(what: &str, error: std::io::Error) -> Refusal {
+pub(crate) fn write_failed(what: &str, error: std::io::Error) -> Refusal {
     if is_shortage(&error) {
         return failed_for_shortage(what, &error);
     }

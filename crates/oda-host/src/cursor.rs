@@ -26,13 +26,8 @@ impl FromStr for Cursor {
 
     /// `0` is the start of the chat.
     fn from_str(text: &str) -> Result<Self, Refusal> {
-        match text
-            .trim()
-            .splitn(4, '-')
-            .map(str::parse)
-            .collect::<Result<Vec<u64>, _>>()
-            .as_deref()
-        {
+        let numbers: Result<Vec<u64>, _> = text.trim().splitn(4, '-').map(str::parse).collect();
+        match numbers.as_deref() {
             Ok([0]) => Ok(Self::default()),
             Ok(&[seq, time, bytes]) => Ok(Self {
                 seq,

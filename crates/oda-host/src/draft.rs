@@ -43,14 +43,12 @@ impl Draft {
     }
 
     pub(crate) fn into_command(self, blobs: &Blobs) -> Result<Command, Refusal> {
-        check_prompt(
-            &self.text,
-            &self
-                .uploads
-                .iter()
-                .map(|upload| upload.bytes.len())
-                .collect::<Vec<_>>(),
-        )?;
+        let upload_sizes: Vec<usize> = self
+            .uploads
+            .iter()
+            .map(|upload| upload.bytes.len())
+            .collect();
+        check_prompt(&self.text, &upload_sizes)?;
         let zone = self.time_zone.as_deref().map(official_zone).transpose()?;
         if let Some(command) = GoalCommand::parse(&self.text) {
             if !self.uploads.is_empty() {
@@ -69,18 +67,18 @@ impl Draft {
             });
         }
         let shown_bytes = SHOWN_BYTES.min(SHOWN_BYTES_IN_ALL / self.uploads.len().max(1));
-        let attachments: Result<_, _> = self
-            .uploads
-            .iter()
-            .map(|upload| attach(upload, shown_bytes, blobs))
-            .collect();
+        let mut attachments = Vec::new();
+        for upload in &self.uploads {
+            let attachment = attach(upload, shown_bytes, blobs)
+                .map_err(|error| codec::write_failed("store an attachment", error))?;
+            attachments.push(attachment);
+        }
         let message = UserMessage {
             id: self.id.unwrap_or_else(new_id),
             text: self.text,
             sent: stamp(zone),
             time_zone: zone.map(str::to_owned),
-            attachments: attachments
-                .map_err(|error| codec::unsaved("store an attachment", error))?,
+            attachments,
         };
         Ok(Command::Send {
             message,
@@ -104,38 +102,35 @@ fn attach(upload: &Upload, shown_bytes: usize, blobs: &Blobs) -> std::io::Result
         .as_deref()
         .map(|stated| one_line(stated, 100))
         .filter(|stated| !stated.is_empty() && !stated.starts_with("image/"));
-    let (media_type, shown) = match oda_tools::classify_media(&upload.bytes) {
-        Media::Image { bytes, media_type } => (
-            media_type.clone(),
-            Some(Part::Image(Image {
+    let stated_or = |default: &str| stated.unwrap_or_else(|| default.to_owned());
+    let mut shown = None;
+    let media_type = match oda_tools::classify_media(&upload.bytes) {
+        Media::Image { bytes, media_type } => {
+            shown = Some(Part::Image(Image {
                 hash: store(&bytes)?,
-                media_type,
-            })),
-        ),
+                media_type: media_type.clone(),
+            }));
+            media_type
+        }
         Media::Text(mut text) => {
             if text.len() > shown_bytes {
                 text.truncate(text.floor_char_boundary(shown_bytes));
                 text.push_str("\n[The file goes on. Use read or grep for the rest.]\n");
             }
-            let shown = (!is_blank(&text))
-                .then(|| store(text.as_bytes()))
-                .transpose()?;
-            (
-                stated.unwrap_or_else(|| "text/plain".to_owned()),
-                shown.map(|hash| Part::TextFile {
-                    hash,
+            if !is_blank(&text) {
+                shown = Some(Part::TextFile {
+                    hash: store(text.as_bytes())?,
                     bytes: text.len() as u64,
-                }),
-            )
+                });
+            }
+            stated_or("text/plain")
         }
-        Media::Other => (
-            stated.unwrap_or_else(|| "application/octet-stream".to_owned()),
-            None,
-        ),
+        Media::Other => stated_or("application/octet-stream"),
     };
-    let name = Some(one_line(&upload.name, 255))
-        .filter(|name| !name.is_empty())
-        .unwrap_or_else(|| "unnamed".to_owned());
+    let mut name = one_line(&upload.name, 255);
+    if name.is_empty() {
+        name = "unnamed".to_owned();
+    }
     Ok(Attachment {
         name,
         media_type,
@@ -158,10 +153,10 @@ pub(crate) fn stamp(zone: Option<&str>) -> String {
 
 /// This computer's zone, if it has one with a standard name.
 pub fn local_time_zone() -> Option<String> {
-    let name = std::env::var("TZ")
-        .ok()
-        .filter(|name| !name.is_empty())
-        .or_else(|| iana_time_zone::get_timezone().ok())?;
+    let name = match std::env::var("TZ") {
+        Ok(name) if !name.is_empty() => name,
+        _ => iana_time_zone::get_timezone().ok()?,
+    };
     official_zone(name.trim_start_matches(':'))
         .ok()
         .map(str::to_owned)

@@ -25,6 +25,13 @@ pub struct News {
     pub written: Vec<Line>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Syncing {
+    /// For a save that will be acknowledged.
+    Always,
+    IfRecordsNeedIt,
+}
+
 pub struct DurableChat {
     chat: Chat,
     tools: Catalog,
@@ -107,21 +114,19 @@ impl DurableChat {
 
     pub fn view(&self, settings: Settings) -> Result<View, Refusal> {
         self.check_not_broken()?;
-        let torn = self
-            .log
-            .as_ref()
-            .filter(|log| log.recovery().torn)
-            .map(|_| Refusal::torn_tail(self.id()));
-        let notices = [
-            torn,
-            self.log.as_ref().and_then(codec::dropped),
-            self.save_error.clone(),
-        ];
-        Ok(self.chat.view(
-            settings,
-            self.held_elsewhere(),
-            notices.into_iter().flatten().collect(),
-        ))
+        let mut notices = Vec::new();
+        if let Some(log) = &self.log {
+            if log.recovery().torn {
+                notices.push(Refusal::torn_tail(self.id()));
+            }
+            if let Some(dropped) = codec::dropped(log) {
+                notices.push(dropped);
+            }
+        }
+        if let Some(error) = &self.save_error {
+            notices.push(error.clone());
+        }
+        Ok(self.chat.view(settings, self.held_elsewhere(), notices))
     }
 
     pub fn has_news(&self) -> bool {
@@ -151,25 +156,33 @@ impl DurableChat {
                 ..
             }
         ) {
-            return self.refresh(world).map(|()| self.chat.show_goal());
+            self.refresh(world)?;
+            return Ok(self.chat.show_goal());
         }
-        let accepted = self
-            .update(Log::lock, world)
-            .and_then(|()| self.chat.command(now, command));
-        // Even a command that records nothing may rest on records that a killed process never synced.
-        let saved = accepted.and_then(|accepted| self.save(true, world).map(|()| accepted));
-        if saved.is_ok() {
-            self.save_error = None;
-        }
+        let answer = self.lock_and_save_command(now, command, world);
         self.let_go_if_idle();
-        saved
+        answer
+    }
+
+    fn lock_and_save_command(
+        &mut self,
+        now: Time,
+        command: Command,
+        world: &mut dyn World,
+    ) -> Result<Accepted, Refusal> {
+        self.update(Log::lock, world)?;
+        let accepted = self.chat.command(now, command)?;
+        // Even a command that records nothing may rest on records that a killed process never synced.
+        self.save(Syncing::Always, world)?;
+        self.save_error = None;
+        Ok(accepted)
     }
 
     /// A failed save fails the turn, and shows in the view.
     pub fn input(&mut self, now: Time, input: Input, world: &mut dyn World) {
         self.chat.input(now, input);
         if self.is_writing() && self.broken.is_none() {
-            let _ = self.save(false, world);
+            let _ = self.save(Syncing::IfRecordsNeedIt, world);
         }
         self.let_go_if_idle();
     }
@@ -213,6 +226,7 @@ impl DurableChat {
         }
     }
 
+    /// Looks at the log with `look`, and brings the chat up to what that finds.
     fn update(
         &mut self,
         look: fn(&mut Log) -> Result<Change, Error>,
@@ -220,33 +234,31 @@ impl DurableChat {
     ) -> Result<(), Refusal> {
         let Some(log) = &mut self.log else {
             // Another copy may have been first to make a chat of this name.
-            self.broken = self
-                .place
-                .find()
-                .is_ok_and(|found| found.is_some())
-                .then(Refusal::writer_held);
+            let is_taken = matches!(self.place.find(), Ok(Some(_)));
+            self.broken = is_taken.then(Refusal::writer_held);
             return self.check_not_broken();
         };
         let was_writing = log.is_locked();
-        let change = match look(log).map_err(|error| codec::refusal(&self.chat.header().id, error))
-        {
-            Err(refusal)
-                if matches!(
+        let mut change = match look(log) {
+            Ok(change) => change,
+            Err(error) => {
+                let refusal = codec::refusal(self.id(), error);
+                // These two leave the state in memory as true as it was.
+                if !matches!(
                     refusal.code,
                     Code::SessionWriterHeld | Code::SessionSaveFailed
-                ) =>
-            {
+                ) {
+                    self.broken = Some(refusal.clone());
+                }
                 return Err(refusal);
             }
-            Err(refusal) => Err(refusal),
-            Ok(_) if self.broken.is_some() => Ok(Change::Reread),
-            // Repairs that are about to be saved deserve fresh evidence.
-            Ok(_) if self.is_writing() && !was_writing && self.chat.has_evidence() => {
-                Ok(Change::Reread)
-            }
-            Ok(change) => Ok(change),
         };
-        self.broken = change.and_then(|change| self.catch_up(change, world)).err();
+        // Repairs that are about to be saved deserve fresh evidence.
+        let will_save_repairs = self.is_writing() && !was_writing && self.chat.has_evidence();
+        if self.broken.is_some() || will_save_repairs {
+            change = Change::Reread;
+        }
+        self.broken = self.catch_up(change, world).err();
         self.check_not_broken()
     }
 
@@ -293,12 +305,12 @@ impl DurableChat {
         }
     }
 
-    fn save(&mut self, acknowledging: bool, world: &mut dyn World) -> Result<(), Refusal> {
+    fn save(&mut self, syncing: Syncing, world: &mut dyn World) -> Result<(), Refusal> {
         while let Some(request) = self.chat.preflight_request() {
             let preflight = world.preflight(&self.chat, request);
             self.chat.preflight_done(preflight);
         }
-        let Err(error) = self.write(acknowledging) else {
+        let Err(error) = self.write(syncing) else {
             return Ok(());
         };
         self.fail_turn(&error, world);
@@ -309,32 +321,37 @@ impl DurableChat {
     fn fail_turn(&mut self, error: &Refusal, world: &dyn World) {
         tracing::warn!(chat = %self.id(), error = error.code.as_str(), "went back to the last save");
         self.save_error = Some(error.clone());
+        let is_readable = self.fall_back(error, world);
+        if !is_readable || !self.chat.has_failed_turn() {
+            return;
+        }
         // The end of the failed turn is small and may well fit. If not, it waits like any repair.
-        if self.fall_back(error, world) && self.chat.has_failed_turn() && self.write(false).is_err()
-        {
+        if self.write(Syncing::IfRecordsNeedIt).is_err() {
             self.fall_back(error, world);
         }
     }
 
-    fn write(&mut self, acknowledging: bool) -> Result<(), Refusal> {
+    fn write(&mut self, syncing: Syncing) -> Result<(), Refusal> {
         let unsaved = self.chat.unsaved();
         let records: Vec<_> = unsaved.iter().map(codec::fields).collect();
-        let sync = acknowledging || unsaved.iter().any(|line| line.record.needs_sync());
+        let sync =
+            syncing == Syncing::Always || unsaved.iter().any(|line| line.record.needs_sync());
         let written = match &mut self.log {
             Some(log) => log.append(&records, sync),
-            None => NewLog::begin(
-                self.place.clone(),
-                self.encoding,
-                &codec::fields(self.chat.header()),
-            )
-            .and_then(|mut log| {
-                records.iter().try_for_each(|fields| log.push(fields))?;
-                self.log = Some(log.finish()?);
-                Ok(())
-            }),
+            None => self.create_log(&records),
         };
         written.map_err(|error| codec::refusal(self.id(), error))?;
         self.news.written.extend(self.chat.saved());
+        Ok(())
+    }
+
+    fn create_log(&mut self, records: &[Vec<u8>]) -> Result<(), Error> {
+        let header = codec::fields(self.chat.header());
+        let mut log = NewLog::begin(self.place.clone(), self.encoding, &header)?;
+        for fields in records {
+            log.push(fields)?;
+        }
+        self.log = Some(log.finish()?);
         Ok(())
     }
 

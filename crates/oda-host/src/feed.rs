@@ -52,16 +52,22 @@ impl Feed {
 
     pub fn remember(&mut self, lines: Vec<Line>) {
         self.written.extend(lines.into_iter().map(Arc::new));
-        self.written
-            .drain(..self.written.len().saturating_sub(RECENT_RECORDS));
+        let excess = self.written.len().saturating_sub(RECENT_RECORDS);
+        self.written.drain(..excess);
     }
 
     fn first_in_memory(&self) -> Seq {
-        self.written
-            .front()
-            .map(|line| line.seq)
-            .or(self.unsaved.first().map(|line| line.seq))
-            .unwrap_or(self.head.0 + 1)
+        if let Some(line) = self.written.front() {
+            line.seq
+        } else if let Some(line) = self.unsaved.first() {
+            line.seq
+        } else {
+            self.last_seq() + 1
+        }
+    }
+
+    fn last_seq(&self) -> Seq {
+        self.head.0
     }
 
     pub fn is_in_memory(&self, from: Seq) -> bool {
@@ -74,8 +80,11 @@ impl Feed {
         from: Seq,
         mut visit: impl FnMut(&Line) -> ControlFlow<()>,
     ) -> Result<(), Refusal> {
-        let (first_in_memory, mut flow) = (self.first_in_memory(), ControlFlow::Continue(()));
-        if let Some(reader) = self.reader.as_ref().filter(|_| from < first_in_memory) {
+        let first_in_memory = self.first_in_memory();
+        let mut flow = ControlFlow::Continue(());
+        if from < first_in_memory
+            && let Some(reader) = &self.reader
+        {
             codec::read(&self.id, reader, from.max(1), |line| {
                 flow = visit(&line);
                 if line.seq + 1 == first_in_memory {
@@ -85,23 +94,32 @@ impl Feed {
                 }
             })?;
         }
-        if flow.is_continue() {
-            let mut rest = self
-                .written
-                .iter()
-                .map(|line| &**line)
-                .chain(&self.unsaved)
-                .filter(|line| line.seq >= from);
-            let _ = rest.try_for_each(visit);
+        if flow.is_break() {
+            return Ok(());
+        }
+        for line in self.written.iter().map(Arc::as_ref).chain(&self.unsaved) {
+            if line.seq >= from && visit(line).is_break() {
+                break;
+            }
         }
         Ok(())
     }
 
     pub fn cursor(&self) -> Cursor {
+        let (seq, time) = self.head;
         Cursor {
-            seq: self.head.0,
-            time: self.head.1,
+            seq,
+            time,
             bytes: self.piece.as_ref().map_or(0, |piece| piece.text.len()),
+        }
+    }
+
+    /// Adds the text that has streamed since the last record.
+    fn add_streamed_text(&self, transcript: &mut Transcript) {
+        if let Some(piece) = &self.piece
+            && let Some(event) = piece.event(0)
+        {
+            transcript.apply(&event);
         }
     }
 
@@ -110,7 +128,8 @@ impl Feed {
         &self,
         mut visit: impl FnMut(Vec<Entry>) -> ControlFlow<()>,
     ) -> Result<(), Refusal> {
-        let (mut transcript, mut flow) = (Transcript::default(), ControlFlow::Continue(()));
+        let mut transcript = Transcript::default();
+        let mut flow = ControlFlow::Continue(());
         self.read(1, |line| {
             if line.starts_page() {
                 flow = visit(transcript.take());
@@ -119,10 +138,7 @@ impl Feed {
             flow
         })?;
         if flow.is_continue() {
-            self.piece
-                .iter()
-                .filter_map(|piece| piece.event(0))
-                .for_each(|event| transcript.apply(&event));
+            self.add_streamed_text(&mut transcript);
             let _ = visit(transcript.take());
         }
         Ok(())
@@ -131,16 +147,16 @@ impl Feed {
     /// About `limit` entries that began before record `before`. A page never splits a step.
     pub fn page(&self, before: Option<Seq>, limit: usize) -> Result<Page, Refusal> {
         self.view.as_ref().map_err(Refusal::clone)?;
-        let (limit, end) = (
-            limit.clamp(1, MAX_PAGE_ENTRIES),
-            before.unwrap_or(Seq::MAX).min(self.head.0 + 1),
-        );
+        let limit = limit.clamp(1, MAX_PAGE_ENTRIES);
+        let end = before.unwrap_or(Seq::MAX).min(self.last_seq() + 1);
+        // How many records are read back from `end`. It grows until they hold enough entries.
         let mut span = 4 * limit as u64;
         loop {
             let from = end.saturating_sub(span).max(1);
             // Where each stretch starts in the log, and among the entries.
             let mut starts = if from == 1 { vec![(1, 0)] } else { Vec::new() };
-            let (mut transcript, mut at_head) = (Transcript::default(), true);
+            let mut transcript = Transcript::default();
+            let mut at_head = true;
             self.read(from, |line| {
                 if line.starts_page() && line.seq >= end {
                     at_head = false;
@@ -152,17 +168,17 @@ impl Feed {
                 transcript.take_record(line, self.tools);
                 ControlFlow::Continue(())
             })?;
-            self.piece
-                .iter()
-                .filter(|_| at_head)
-                .filter_map(|piece| piece.event(0))
-                .for_each(|event| transcript.apply(&event));
+            if at_head {
+                self.add_streamed_text(&mut transcript);
+            }
             let mut entries = transcript.take();
-            let enough = starts
+            let mut start = starts
                 .iter()
-                .rev()
-                .find(|(_, index)| entries.len() - index >= limit);
-            if let Some(&(seq, index)) = enough.or(starts.first().filter(|_| from == 1)) {
+                .rfind(|(_, index)| entries.len() - index >= limit);
+            if start.is_none() && from == 1 {
+                start = starts.first();
+            }
+            if let Some(&(seq, index)) = start {
                 let earlier = (from > 1 || index > 0).then_some(seq);
                 return Ok(Page {
                     entries: entries.split_off(index),

@@ -1,12 +1,10 @@
 //! Following a chat as events, from any earlier point, with no gap and no repeat.
 
 use std::collections::VecDeque;
-
 use std::ops::ControlFlow;
-
 use std::sync::Arc;
 
-use oda_core::{Event, Record, Refusal, View};
+use oda_core::{Event, Line, Record, Refusal, View};
 use tokio::sync::watch;
 
 use crate::feed::Feed;
@@ -49,28 +47,26 @@ impl Follower {
             if let Some(placed) = self.ready.pop_front() {
                 return Ok(placed);
             }
-            let (feed, mut cursor) = (self.feed.borrow_and_update().clone(), self.cursor);
-            let (head, view) = (feed.cursor(), feed.view.clone());
-            if cursor != head && (view.is_ok() || cursor.seq < head.seq) {
+            let feed = self.feed.borrow_and_update().clone();
+            let head = feed.cursor();
+            let cursor = self.cursor;
+            if cursor != head && (feed.view.is_ok() || cursor.seq < head.seq) {
                 let in_memory =
                     feed.is_in_memory(cursor.seq) || (cursor.seq, cursor.time) == feed.head;
-                let mut read = move || catch_up(&feed, &mut cursor).map(|events| (events, cursor));
-                (self.ready, self.cursor) = if in_memory {
-                    read()?
+                let batch = if in_memory {
+                    next_batch(&feed, cursor)?
                 } else {
-                    blocking(read).await?
+                    blocking(move || next_batch(&feed, cursor)).await?
                 };
+                self.ready = batch.events;
+                self.cursor = batch.end;
                 continue;
             }
-            let view = view?;
+            let view = feed.view?;
             if self.view.as_ref() != Some(&view) {
                 self.view = Some(view.clone());
-                return Ok((
-                    None,
-                    Event::View {
-                        view: Box::new(View::clone(&view)),
-                    },
-                ));
+                let view = Box::new(View::clone(&view));
+                return Ok((None, Event::View { view }));
             }
             self.feed
                 .changed()
@@ -80,43 +76,41 @@ impl Follower {
     }
 }
 
-/// Moves `cursor` toward the head, and returns the events on the way.
-fn catch_up(feed: &Feed, cursor: &mut Cursor) -> Result<VecDeque<Placed>, Refusal> {
-    let (mut events, start) = (VecDeque::new(), *cursor);
-    let mut known = start.seq == 0 || (start.seq, start.time) == feed.head;
-    feed.read(start.seq + u64::from(known), |line| {
+struct Batch {
+    events: VecDeque<Placed>,
+    /// The place after the last record that was read.
+    end: Cursor,
+}
+
+/// The next events on the way from `start` to the head.
+fn next_batch(feed: &Feed, start: Cursor) -> Result<Batch, Refusal> {
+    let mut events = VecDeque::new();
+    let mut cursor = start;
+    // Unless the start is known to be a place in this log, its record is read to compare the time.
+    let mut start_is_known = start.seq == 0 || (start.seq, start.time) == feed.head;
+    let from = if start_is_known {
+        start.seq + 1
+    } else {
+        start.seq
+    };
+    feed.read(from, |line| {
         if line.seq == start.seq {
-            known = line.time == start.time;
-            return if known {
+            start_is_known = line.time == start.time;
+            return if start_is_known {
                 ControlFlow::Continue(())
             } else {
                 ControlFlow::Break(())
             };
         }
-        let event = match (&line.record, line.event(feed.tools)) {
-            (
-                Record::Streamed { .. },
-                Some(Event::Delta {
-                    entry,
-                    channel,
-                    text,
-                }),
-            ) => {
-                let unseen = text.get(cursor.bytes..).filter(|text| !text.is_empty());
-                unseen.map(|text| Event::Delta {
-                    entry,
-                    channel,
-                    text: text.to_owned(),
-                })
-            }
-            (_, event) => event,
-        };
-        *cursor = Cursor {
+        let event = unseen_event(feed, line, cursor.bytes);
+        cursor = Cursor {
             seq: line.seq,
             time: line.time,
             bytes: 0,
         };
-        events.extend(event.map(|event| (Some(*cursor), event)));
+        if let Some(event) = event {
+            events.push_back((Some(cursor), event));
+        }
         if events.len() < BATCH_RECORDS {
             ControlFlow::Continue(())
         } else {
@@ -124,17 +118,33 @@ fn catch_up(feed: &Feed, cursor: &mut Cursor) -> Result<VecDeque<Placed>, Refusa
         }
     })?;
     let head = feed.cursor();
-    if !known || (cursor.seq == head.seq && cursor.bytes > head.bytes) {
+    if !start_is_known || (cursor.seq == head.seq && cursor.bytes > head.bytes) {
         events.push_back((Some(head), Event::Reset));
-        *cursor = head;
+        cursor = head;
     } else if cursor.seq == head.seq {
-        events.extend(
-            feed.piece
-                .as_ref()
-                .and_then(|piece| piece.event(cursor.bytes))
-                .map(|event| (Some(head), event)),
-        );
-        *cursor = head;
+        if let Some(piece) = &feed.piece
+            && let Some(event) = piece.event(cursor.bytes)
+        {
+            events.push_back((Some(head), event));
+        }
+        cursor = head;
     }
-    Ok(events)
+    Ok(Batch {
+        events,
+        end: cursor,
+    })
+}
+
+/// A record's event, less the streamed text that the follower saw before the record was written.
+fn unseen_event(feed: &Feed, line: &Line, seen_bytes: usize) -> Option<Event> {
+    let mut event = line.event(feed.tools)?;
+    if matches!(line.record, Record::Streamed { .. })
+        && let Event::Delta { text, .. } = &mut event
+    {
+        *text = text.get(seen_bytes..)?.to_owned();
+        if text.is_empty() {
+            return None;
+        }
+    }
+    Some(event)
 }

@@ -11,7 +11,8 @@ impl Paths {
     /// Writes a private file in the data folder and returns its path.
     pub fn write_private(&self, name: &str, text: &str) -> io::Result<PathBuf> {
         let path = self.data.join(name);
-        replace_file(&path, text).map(|()| path)
+        replace_file(&path, text)?;
+        Ok(path)
     }
 }
 
@@ -19,8 +20,10 @@ impl Paths {
 pub(crate) fn replace_file(path: &Path, text: &str) -> io::Result<()> {
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     staged(&path, text)?.persist(&path)?;
-    path.parent()
-        .map_or(Ok(()), |folder| RealDisk.sync_folder(folder))
+    if let Some(folder) = path.parent() {
+        RealDisk.sync_folder(folder)?;
+    }
+    Ok(())
 }
 
 /// A private, synced file with `text`, beside `path` and ready to take its name.

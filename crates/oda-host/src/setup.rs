@@ -3,6 +3,7 @@
 use oda_core::{Refusal, Settings};
 use oda_model::{Choice, Listing};
 use serde::Serialize;
+use serde_json::Value;
 use toml_edit::{DocumentMut, Item, Table, TableLike};
 use utoipa::ToSchema;
 
@@ -27,16 +28,12 @@ impl Host {
     /// The model that a new chat would use. If it must first be started, that goes on after this is dropped.
     pub async fn default_model(&self) -> Result<String, Refusal> {
         let host = self.clone();
-        let found = tokio::spawn(async move {
-            host.services
-                .model(host.settings(&Settings::default()).model.as_deref())
-                .await
+        let search = tokio::spawn(async move {
+            let settings = host.settings(&Settings::default());
+            host.services.model(settings.model.as_deref()).await
         });
-        Ok(found
-            .await
-            .map_err(|_| Refusal::shutting_down())??
-            .info()
-            .name)
+        let model = search.await.map_err(|_| Refusal::shutting_down())??;
+        Ok(model.info().name)
     }
 
     /// Lists the provider's models. If the choice names one, tests it, and saves it as the default if it works.
@@ -70,17 +67,14 @@ impl Host {
                 model: Some(format!("{provider}/{model}")),
                 ..Settings::default()
             };
-            let (text, loaded) = host.edited(
-                &settings,
-                base_url.as_deref().map(|url| (provider.as_str(), url)),
-            )?;
-            let key_place = key
-                .map(|key| loaded.providers.save_key(&provider, &key))
-                .transpose()?;
+            let provider_url = base_url.as_deref().map(|url| (provider.as_str(), url));
+            let (text, loaded) = host.edited(&settings, provider_url)?;
+            let mut key_place = String::new();
+            if let Some(key) = key {
+                let place = loaded.providers.save_key(&provider, &key)?;
+                key_place = format!(" The key is in {place}.");
+            }
             host.save_config(&text, &settings)?;
-            let key_place = key_place
-                .map(|place| format!(" The key is in {place}."))
-                .unwrap_or_default();
             Ok(format!(
                 "{provider}/{model} works, and is now the default in {}.{key_place}",
                 host.paths().config_file().display()
@@ -98,7 +92,11 @@ impl Host {
             self.check_model(&settings)?;
         }
         let host = self.clone();
-        blocking(move || host.save_config(&host.edited(&settings, None)?.0, &settings)).await
+        blocking(move || {
+            let (text, _) = host.edited(&settings, None)?;
+            host.save_config(&text, &settings)
+        })
+        .await
     }
 
     /// The file's text with `settings` and a provider's URL in it, which is checked like any other.
@@ -112,27 +110,22 @@ impl Host {
             .read_config()?
             .parse()
             .map_err(|error| paths.invalid(error))?;
-        for (key, value) in serde_json::json!(settings)
-            .as_object()
-            .into_iter()
-            .flatten()
-        {
-            value
-                .as_str()
-                .into_iter()
-                .for_each(|value| set(document.as_table_mut(), key, value));
+        if let Value::Object(fields) = serde_json::json!(settings) {
+            for (key, value) in &fields {
+                if let Some(value) = value.as_str() {
+                    set(document.as_table_mut(), key, value);
+                }
+            }
         }
         if let Some((provider, url)) = base_url {
             let section = table(document.as_table_mut(), "providers")
-                .and_then(|providers| table(providers, provider));
-            set(
-                section.ok_or_else(|| paths.invalid("`providers` must be a table of tables"))?,
-                "base_url",
-                url,
-            );
+                .and_then(|providers| table(providers, provider))
+                .ok_or_else(|| paths.invalid("`providers` must be a table of tables"))?;
+            set(section, "base_url", url);
         }
         let text = document.to_string();
-        LoadedConfig::parse(paths, &text).map(|loaded| (text, loaded))
+        let loaded = LoadedConfig::parse(paths, &text)?;
+        Ok((text, loaded))
     }
 
     fn save_config(&self, text: &str, chosen: &Settings) -> Result<(), Refusal> {
@@ -165,12 +158,11 @@ fn table<'t>(parent: &'t mut dyn TableLike, key: &str) -> Option<&'t mut dyn Tab
 
 fn set(table: &mut dyn TableLike, key: &str, text: &str) {
     let key = spelling(table, key);
-    let (item, mut value) = (
-        table.entry(&key).or_insert(Item::None),
-        toml_edit::Value::from(text),
-    );
-    item.as_value()
-        .into_iter()
-        .for_each(|old| value.decor_mut().clone_from(old.decor()));
+    let item = table.entry(&key).or_insert(Item::None);
+    let mut value = toml_edit::Value::from(text);
+    // The old value's decor holds the spaces and the comment around it.
+    if let Some(old) = item.as_value() {
+        value.decor_mut().clone_from(old.decor());
+    }
     *item = Item::Value(value);
 }

@@ -36,6 +36,13 @@ pub struct Verified {
     pub notices: Vec<Refusal>,
 }
 
+/// A chat's folder that has a log.
+pub(crate) struct FoundLog {
+    pub id: ChatId,
+    /// None if the log cannot be looked at.
+    pub stat: Option<Stat>,
+}
+
 /// The store only opens chats, and opening starts no call.
 impl World for Store {
     fn preflight(&mut self, _: &Chat, _: &PreflightRequest) -> Preflight {
@@ -89,55 +96,66 @@ impl Store {
         DurableChat::open(id, self.place(id), rules, self.tools, observed, self)
     }
 
-    /// Every folder that has a log, and that log's state on disk unless it cannot be read.
-    pub(crate) fn logs(&self) -> Result<Vec<(ChatId, Option<Stat>)>, Refusal> {
+    pub(crate) fn logs(&self) -> Result<Vec<FoundLog>, Refusal> {
+        let ids = self.folder_ids()?;
+        // With many chats, these looks are most of what a list or a search costs, so up to four
+        // threads share them.
+        let mut parts = ids.chunks(ids.len().div_ceil(4).max(500));
+        let own_part = parts.next().unwrap_or_default();
+        std::thread::scope(|scope| {
+            let mut threads = Vec::new();
+            for part in parts {
+                let thread =
+                    std::thread::Builder::new().spawn_scoped(scope, || self.find_logs(part));
+                threads.push((part, thread));
+            }
+            let mut logs = self.find_logs(own_part);
+            for (part, thread) in threads {
+                if let Ok(thread) = thread
+                    && let Ok(found) = thread.join()
+                {
+                    logs.extend(found);
+                } else {
+                    // At the process limit, this thread does it all.
+                    logs.extend(self.find_logs(part));
+                }
+            }
+            Ok(logs)
+        })
+    }
+
+    fn folder_ids(&self) -> Result<Vec<ChatId>, Refusal> {
         let folder = self.root.join("sessions");
         let entries = match fs::read_dir(&folder) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
             Err(error) if oda_tools::is_shortage(&error) => return Err(Refusal::shortage(error)),
-            listed => listed.map_err(|error| {
-                Refusal::new(
-                    Code::SessionUnreadable,
-                    format!("cannot read {folder:?}: {error}"),
-                )
-            })?,
-        };
-        let ids: Vec<_> = entries
-            .filter_map(|entry| ChatId::try_from(entry.ok()?.file_name().into_string().ok()?).ok())
-            .collect();
-        let look = |ids: &[ChatId]| -> Vec<_> {
-            let found = |id: &ChatId| {
-                Some((
-                    id.clone(),
-                    self.place(id)
-                        .find()
-                        .transpose()?
-                        .ok()
-                        .map(|(_, stat)| stat),
-                ))
-            };
-            ids.iter().filter_map(found).collect()
-        };
-        // With many chats, these looks are most of what a list or a search costs.
-        Ok(std::thread::scope(|scope| {
-            let mut parts = ids.chunks(ids.len().div_ceil(4).max(500));
-            let first = parts.next().unwrap_or_default();
-            let others: Vec<_> = parts
-                .map(|part| {
-                    (
-                        part,
-                        std::thread::Builder::new().spawn_scoped(scope, move || look(part)),
-                    )
-                })
-                .collect();
-            let mut logs = look(first);
-            for (part, thread) in others {
-                // At the process limit, this thread does it all.
-                let found = thread.ok().and_then(|thread| thread.join().ok());
-                logs.extend(found.unwrap_or_else(|| look(part)));
+            Err(error) => {
+                let message = format!("cannot read {folder:?}: {error}");
+                return Err(Refusal::new(Code::SessionUnreadable, message));
             }
-            logs
-        }))
+            Ok(entries) => entries,
+        };
+        let id_of = |entry: fs::DirEntry| {
+            let name = entry.file_name().into_string().ok()?;
+            ChatId::try_from(name).ok()
+        };
+        Ok(entries.flatten().filter_map(id_of).collect())
+    }
+
+    fn find_logs(&self, ids: &[ChatId]) -> Vec<FoundLog> {
+        let mut logs = Vec::new();
+        for id in ids {
+            let stat = match self.place(id).find() {
+                Ok(None) => continue,
+                Ok(Some((_, stat))) => Some(stat),
+                Err(_) => None,
+            };
+            logs.push(FoundLog {
+                id: id.clone(),
+                stat,
+            });
+        }
+        logs
     }
 
     /// What a helper's log shows that it did.
@@ -157,7 +175,7 @@ impl Store {
     }
 
     /// The first title and the folder of a chat that does not open, as far as they can be read.
-    pub(crate) fn glimpse(&self, id: &ChatId) -> (String, String) {
+    pub(crate) fn title_and_folder(&self, id: &ChatId) -> (String, String) {
         let mut state = State::default();
         let _ = self.place(id).read_anything(|record| {
             if let Ok(line) = codec::line(id, record) {
@@ -169,39 +187,34 @@ impl Store {
                 ControlFlow::Break(())
             }
         });
-        (
-            state.saved.title,
-            self.header(id).map(|header| header.cwd).unwrap_or_default(),
-        )
+        let folder = self.header(id).map(|header| header.cwd).unwrap_or_default();
+        (state.saved.title, folder)
     }
 
     /// The chat in `cwd` that was written last.
     pub fn latest(&self, cwd: &Path) -> Result<ChatId, Refusal> {
-        let (mut logs, cwd) = (
-            self.logs()?,
-            cwd.canonicalize().unwrap_or_else(|_| cwd.to_owned()),
-        );
-        logs.sort_by_key(|(_, stat)| std::cmp::Reverse(stat.map(|stat| stat.modified_ns)));
-        let is_here = |id: &ChatId| {
-            self.header(id)
-                .is_some_and(|header| header.helper_of.is_none() && Path::new(&header.cwd) == cwd)
-        };
-        logs.into_iter()
-            .map(|(id, _)| id)
-            .find(is_here)
-            .ok_or_else(|| {
-                Refusal::new(
-                    Code::SessionNotFound,
-                    "this folder has no chat to continue; leave out --continue to start one",
-                )
-            })
+        let mut logs = self.logs()?;
+        let cwd = cwd.canonicalize().unwrap_or_else(|_| cwd.to_owned());
+        logs.sort_by_key(|log| std::cmp::Reverse(log.stat.map(|stat| stat.modified_ns)));
+        for log in logs {
+            if let Some(header) = self.header(&log.id)
+                && header.helper_of.is_none()
+                && Path::new(&header.cwd) == cwd
+            {
+                return Ok(log.id);
+            }
+        }
+        Err(Refusal::new(
+            Code::SessionNotFound,
+            "this folder has no chat to continue; leave out --continue to start one",
+        ))
     }
 
     /// Checks every byte and reads every record.
     pub fn verify(&self, id: &ChatId) -> Result<Verified, Refusal> {
         let durable = self.open_chat(id, Rules::default(), None)?;
         let mut records = 0;
-        for reader in durable.reader().iter() {
+        if let Some(reader) = &durable.reader() {
             records = reader.last_seq();
             codec::read(id, reader, 1, |_| ControlFlow::Continue(()))?;
         }
@@ -221,9 +234,10 @@ impl Store {
         encoding: Encoding,
     ) -> Result<ChatId, Refusal> {
         let durable = self.open_chat(parent, Rules::default(), None)?;
-        let (Some(reader), shown) = (durable.reader(), durable.chat().state().seq) else {
+        let Some(reader) = durable.reader() else {
             return Err(Refusal::not_found(parent));
         };
+        let shown = durable.chat().state().seq;
         if seq.is_some_and(|seq| seq > shown) {
             return Err(Refusal::invalid(format!(
                 "chat \"{parent}\" has only {shown} records; cut at one of them"
@@ -248,11 +262,8 @@ impl Store {
             helper_of: None,
         };
 
-        let mut copy = self.begin_copy(
-            durable.chat().header().helper_of.as_ref().unwrap_or(parent),
-            &header,
-            encoding,
-        )?;
+        let files_from = durable.chat().header().helper_of.as_ref().unwrap_or(parent);
+        let mut copy = self.begin_copy(files_from, &header, encoding)?;
         let mut state = State::default();
         codec::read(parent, &reader, 1, |line| {
             if line.seq > seq {
@@ -262,20 +273,26 @@ impl Store {
             copy.push([line])
         })?;
         let mut chat = Chat::new(header, state, Rules::default(), self.tools);
-        chat.branch(cut, dropped.filter(|_| seq == reader.last_seq()));
+        let is_cut_at_end = seq == reader.last_seq();
+        chat.branch(cut, if is_cut_at_end { dropped } else { None });
         copy.finish(chat.saved())
     }
 
-    /// Makes a new chat from what is whole in `damaged`. `header` is its own, but for the folder if that is known.
+    /// Makes a new chat from what is whole in `damaged`. The new chat gets `header`, with the
+    /// damaged chat's folder if that can be read.
     pub fn salvage(
         &self,
         damaged: &ChatId,
         mut header: Header,
         encoding: Encoding,
     ) -> Result<Salvaged, Refusal> {
-        match self.open(damaged) {
-            Err(refusal) if refusal.code != Code::SessionDamaged => return Err(refusal),
-            _ => header.cwd = self.header(damaged).map_or(header.cwd, |old| old.cwd),
+        if let Err(refusal) = self.open(damaged)
+            && refusal.code != Code::SessionDamaged
+        {
+            return Err(refusal);
+        }
+        if let Some(old) = self.header(damaged) {
+            header.cwd = old.cwd;
         }
         let mut copy = self.begin_copy(damaged, &header, encoding)?;
         let mut seqs = Vec::new();
@@ -319,29 +336,36 @@ impl Store {
         let log = NewLog::begin(self.place(&id), encoding, &codec::fields(header))
             .map_err(|error| codec::refusal(&id, error))?;
         Ok(ChatCopy {
-            blobs: (self.blobs(source), self.blobs(&id)),
+            source_blobs: self.blobs(source),
+            own_blobs: self.blobs(&id),
             id,
             log: Ok(log),
         })
     }
 
     pub(crate) fn delete(&self, id: &ChatId) -> Result<(), Refusal> {
-        let (place, refusal) = (self.place(id), |error| codec::refusal(id, error));
+        let place = self.place(id);
+        let refusal = |error| codec::refusal(id, error);
         let (encoding, _) = place
             .find()
             .map_err(refusal)?
             .ok_or_else(|| Refusal::not_found(id))?;
         let _lock = place.lock().map_err(refusal)?;
+        for helper in self.helpers_of(id) {
+            self.delete(&helper)?;
+        }
+        let failed = |error| codec::write_failed(&format!("delete {:?}", place.folder), error);
+        fs::remove_file(place.path(encoding)).map_err(failed)?;
+        self.blobs(id).release().map_err(failed)?;
+        fs::remove_dir_all(&place.folder).map_err(failed)
+    }
+
+    fn helpers_of(&self, id: &ChatId) -> Vec<ChatId> {
         let mut helpers = Vec::new();
-        let _ = place.read_anything(|record| {
-            if let Ok(Line {
-                record:
-                    Record::CallStarted {
-                        intent: Some(Intent::Helper { chat }),
-                        ..
-                    },
-                ..
-            }) = codec::line(id, record)
+        let _ = self.place(id).read_anything(|record| {
+            if let Ok(line) = codec::line(id, record)
+                && let Record::CallStarted { intent, .. } = line.record
+                && let Some(Intent::Helper { chat }) = intent
             {
                 helpers.push(chat);
             }
@@ -352,48 +376,39 @@ impl Store {
             self.header(helper)
                 .is_some_and(|header| header.helper_of.as_ref() == Some(id))
         });
-        helpers.iter().try_for_each(|helper| self.delete(helper))?;
-        fs::remove_file(place.path(encoding))
-            .and_then(|()| self.blobs(id).release())
-            .and_then(|()| fs::remove_dir_all(&place.folder))
-            .map_err(|error| codec::unsaved(&format!("delete {:?}", place.folder), error))
+        helpers
     }
 }
 
 /// A new chat that is being written from another's records. The first error ends it.
 struct ChatCopy {
     id: ChatId,
-    /// The other chat's files, and this one's.
-    blobs: (Blobs, Blobs),
+    source_blobs: Blobs,
+    own_blobs: Blobs,
     log: Result<NewLog, Error>,
 }
 
 impl ChatCopy {
     fn push(&mut self, lines: impl IntoIterator<Item = Line>) -> ControlFlow<()> {
-        if let Ok(log) = &mut self.log
-            && let Err(error) = lines
-                .into_iter()
-                .try_for_each(|line| log.push(&codec::fields(&line)))
-        {
-            self.log = Err(error);
+        let Ok(log) = &mut self.log else {
+            return ControlFlow::Break(());
+        };
+        for line in lines {
+            if let Err(error) = log.push(&codec::fields(&line)) {
+                self.log = Err(error);
+                return ControlFlow::Break(());
+            }
         }
-        if self.log.is_ok() {
-            ControlFlow::Continue(())
-        } else {
-            ControlFlow::Break(())
-        }
+        ControlFlow::Continue(())
     }
 
     fn finish(mut self, last: Vec<Line>) -> Result<ChatId, Refusal> {
         let _ = self.push(last);
-        let Self {
-            id,
-            blobs: (source, own),
-            log,
-        } = self;
-        let log = log.map_err(|error| codec::refusal(&id, error))?;
-        own.inherit(&source)
-            .map_err(|error| codec::unsaved("give the new chat its files", error))?;
+        let id = self.id;
+        let log = self.log.map_err(|error| codec::refusal(&id, error))?;
+        self.own_blobs
+            .inherit(&self.source_blobs)
+            .map_err(|error| codec::write_failed("give the new chat its files", error))?;
         log.finish().map_err(|error| codec::refusal(&id, error))?;
         Ok(id)
     }

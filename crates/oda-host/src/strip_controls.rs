@@ -12,17 +12,15 @@ impl ControlStripper {
         let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
         let mut clean = String::with_capacity(text.len());
         for line in text.split_inclusive('\n') {
-            let visible: Vec<u8> = self
-                .0
-                .strip_next(line.trim_end_matches('\n').as_bytes())
-                .flatten()
-                .copied()
-                .collect();
-            clean.extend(
-                String::from_utf8_lossy(&visible)
-                    .chars()
-                    .filter(|c| *c == '\t' || !(c.is_control() || reorders(*c))),
-            );
+            let mut visible = Vec::new();
+            for part in self.0.strip_next(line.trim_end_matches('\n').as_bytes()) {
+                visible.extend_from_slice(part);
+            }
+            for c in String::from_utf8_lossy(&visible).chars() {
+                if c == '\t' || !(c.is_control() || reorders(c)) {
+                    clean.push(c);
+                }
+            }
             if line.ends_with('\n') {
                 // A sequence that never ends must not hide everything after it.
                 *self = Self::default();
@@ -40,19 +38,19 @@ pub fn strip_controls(text: &str) -> String {
 /// One line of JSON that loses nothing and is safe to print: it also escapes the controls that JSON need not.
 pub fn json(value: &impl serde::Serialize) -> String {
     let json = serde_json::to_string(value).expect("Oda's types have only text keys");
-    // In UTF-8, each of them starts with one of these bytes.
+    // In UTF-8, each control that JSON leaves alone starts with one of these bytes.
     if memchr::memchr2(0x7f, 0xc2, json.as_bytes()).is_none() {
         return json;
     }
-    json.chars()
-        .map(|c| {
-            if c.is_control() {
-                format!("\\u{:04x}", u32::from(c))
-            } else {
-                c.to_string()
-            }
-        })
-        .collect()
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        if c.is_control() {
+            escaped += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
 }
 
 #[cfg(test)]

@@ -32,22 +32,13 @@ fn prefixed(prefix: &str, text: &str) -> String {
 /// Escapes the brackets that start HTML, images and links to anything but the web, outside code.
 fn defuse(mut text: String) -> String {
     // Escaping can move the bounds of a code span, so it is repeated until nothing changes. The last pass spares nothing.
-    for pass in (0..4).rev() {
-        let mut spared = vec![false; text.len()];
-        for (event, range) in Parser::new(&text).into_offset_iter().filter(|_| pass > 0) {
-            match event {
-                Event::Code(_) | Event::Start(Tag::CodeBlock(_)) => spared[range].fill(true),
-                Event::Start(Tag::Link {
-                    link_type: LinkType::Inline | LinkType::Autolink,
-                    dest_url,
-                    ..
-                }) => {
-                    spared[range.start] =
-                        is_web_address(&dest_url) && !text[..range.start].ends_with('!');
-                }
-                _ => {}
-            }
-        }
+    const PASSES: usize = 4;
+    for pass in 1..=PASSES {
+        let spared = if pass < PASSES {
+            harmless_bytes(&text)
+        } else {
+            vec![false; text.len()]
+        };
         let mut defused = String::with_capacity(text.len());
         for (at, c) in text.char_indices() {
             match c {
@@ -62,4 +53,24 @@ fn defuse(mut text: String) -> String {
         text = defused;
     }
     text
+}
+
+/// Marks each byte that is in code, or that opens a link to the web.
+fn harmless_bytes(text: &str) -> Vec<bool> {
+    let mut harmless = vec![false; text.len()];
+    for (event, range) in Parser::new(text).into_offset_iter() {
+        match event {
+            Event::Code(_) | Event::Start(Tag::CodeBlock(_)) => harmless[range].fill(true),
+            Event::Start(Tag::Link {
+                link_type: LinkType::Inline | LinkType::Autolink,
+                dest_url,
+                ..
+            }) => {
+                harmless[range.start] =
+                    is_web_address(&dest_url) && !text[..range.start].ends_with('!');
+            }
+            _ => {}
+        }
+    }
+    harmless
 }

@@ -51,22 +51,22 @@ pub(crate) fn write(
     };
     let mut written = out.write_all(opening.as_bytes());
     feed.walk(|entries| {
-        if written.is_ok() {
-            written = entries
-                .into_iter()
-                .try_for_each(|entry| out.write_all(render(entry, format).as_bytes()));
+        if written.is_err() {
+            return ControlFlow::Break(());
         }
-        if written.is_ok() {
-            ControlFlow::Continue(())
-        } else {
-            ControlFlow::Break(())
+        for entry in entries {
+            written = out.write_all(render(entry, format).as_bytes());
+            if written.is_err() {
+                return ControlFlow::Break(());
+            }
         }
+        ControlFlow::Continue(())
     })?;
     Ok(written.and_then(|()| out.flush()))
 }
 
 fn render(entry: Entry, format: Format) -> String {
-    let render: fn(Block) -> String = match format {
+    let render_block: fn(Block) -> String = match format {
         Format::Jsonl => return crate::strip_controls::json(&entry) + "\n",
         Format::Markdown => markdown::block,
         Format::Html => html::block,
@@ -82,7 +82,7 @@ fn render(entry: Entry, format: Format) -> String {
     blocks(entry.body)
         .into_iter()
         .map(clean)
-        .map(render)
+        .map(render_block)
         .collect()
 }
 
@@ -90,12 +90,8 @@ fn text(block: Block) -> String {
     match block {
         Block::Speech(who, text) => format!("{who}:\n{}\n\n", text.trim_end()),
         Block::Detail(line, text) => {
-            format!(
-                "· {line}\n{}\n",
-                text.lines()
-                    .map(|line| format!("    {line}\n"))
-                    .collect::<String>()
-            )
+            let indented: String = text.lines().map(|line| format!("    {line}\n")).collect();
+            format!("· {line}\n{indented}\n")
         }
     }
 }
@@ -109,27 +105,24 @@ fn blocks(body: Body) -> Vec<Block> {
             steer,
             ..
         } => {
-            let files = attachments
-                .iter()
-                .map(|file| line(format!("Attached: {} ({} bytes)", file.name, file.bytes)));
-            [Block::Speech(
-                if steer { "You, steering" } else { "You" },
-                text,
-            )]
-            .into_iter()
-            .chain(files)
-            .collect()
+            let who = if steer { "You, steering" } else { "You" };
+            let mut blocks = vec![Block::Speech(who, text)];
+            for file in &attachments {
+                blocks.push(line(format!(
+                    "Attached: {} ({} bytes)",
+                    file.name, file.bytes
+                )));
+            }
+            blocks
         }
         Body::Reply { text, .. } if text.trim().is_empty() => Vec::new(),
         Body::Reply { text, cut, .. } => {
-            vec![Block::Speech(
-                if cut.is_some() {
-                    "Oda, cut short"
-                } else {
-                    "Oda"
-                },
-                text,
-            )]
+            let who = if cut.is_some() {
+                "Oda, cut short"
+            } else {
+                "Oda"
+            };
+            vec![Block::Speech(who, text)]
         }
         Body::Closing { text } => vec![Block::Speech("Oda", text)],
         Body::Round { round, max_rounds } => vec![line(format!("Round {round} of {max_rounds}"))],
@@ -158,13 +151,11 @@ fn blocks(body: Body) -> Vec<Block> {
             )]
         }
         Body::Goal { event, goal, .. } => {
-            let detail = goal
-                .filter(|_| matches!(event, GoalEvent::Created | GoalEvent::Edited))
-                .map(|goal| goal.objective);
-            vec![Block::Detail(
-                format!("Goal {}", event.as_str()),
-                detail.unwrap_or_default(),
-            )]
+            let objective = match (event, goal) {
+                (GoalEvent::Created | GoalEvent::Edited, Some(goal)) => goal.objective,
+                _ => String::new(),
+            };
+            vec![Block::Detail(format!("Goal {}", event.as_str()), objective)]
         }
         Body::Compaction { summary } => {
             vec![Block::Detail(
@@ -176,14 +167,12 @@ fn blocks(body: Body) -> Vec<Block> {
             error: Some(error), ..
         } => vec![line(format!("The turn failed. {error}"))],
         Body::TurnEnd { outcome, .. } => {
-            vec![line(format!(
-                "The turn was {}",
-                if outcome == Outcome::Stopped {
-                    "stopped"
-                } else {
-                    "interrupted"
-                }
-            ))]
+            let how = if outcome == Outcome::Stopped {
+                "stopped"
+            } else {
+                "interrupted"
+            };
+            vec![line(format!("The turn was {how}"))]
         }
         Body::Changes { files, .. } => {
             let files = files
