@@ -14,9 +14,8 @@ impl Log {
     /// Adds records, given by their fields, under the writer's lock. With `sync` they are durable on return, and so
     /// is everything before them. After an error the log is back at its last synced record.
     pub fn append(&mut self, records: &[Vec<u8>], sync: bool) -> Result<(), Error> {
-        if records.is_empty()
-            && !(sync && (self.dirty || self.outline.next_seq != self.outline.end.next_seq))
-        {
+        let has_work_for_sync = self.dirty || self.outline.has_recovered_records();
+        if records.is_empty() && !(sync && has_work_for_sync) {
             return Ok(());
         }
         self.check_unchanged()?;
@@ -50,10 +49,9 @@ impl Log {
         let stat = stat.ok_or(Error::Changed("removed"))?;
         check_prefix(&stat, self.stat.length, self.stat.identity)?;
         if stat.length > self.stat.length {
-            Err(Error::Changed("added to"))
-        } else {
-            Ok(())
+            return Err(Error::Changed("added to"));
         }
+        Ok(())
     }
 
     /// Copies the bytes that are about to be cleared to their side file, and returns them.
@@ -79,7 +77,8 @@ impl Log {
         records: &[Vec<u8>],
         sync: bool,
     ) -> io::Result<()> {
-        if self.outline.tail.take().is_some() || self.cut_unsynced {
+        let had_tail = self.outline.tail.take().is_some();
+        if had_tail || self.cut_unsynced {
             // Were the cut not durable first, old bytes could turn up behind the new ones.
             writer.file.truncate(self.outline.end.offset)?;
             if self.cut_unsynced {
@@ -91,6 +90,7 @@ impl Log {
             self.sync(writer)?;
             self.cut_unsynced = false;
         }
+        // A turn's end is a save of its own, so what comes before it is synced first, and so is it.
         let mut turn_ended = false;
         for fields in records {
             let ends_turn = (self.place.kinds.ends_turn)(fields);
@@ -108,15 +108,14 @@ impl Log {
         if sync {
             self.sync(writer)?;
         }
-        self.stat = self
-            .place
-            .disk
-            .stat(&self.path())
-            .map(|now| self.stat_after_writing(now))?;
+        let now = self.place.disk.stat(&self.path())?;
+        self.stat = self.stat_after_writing(now);
         if sync {
             writer.committed = self.outline.clone();
             self.observe();
-            self.drop_unrecorded &= records.is_empty();
+            if !records.is_empty() {
+                self.drop_unrecorded = false;
+            }
         }
         Ok(())
     }
@@ -164,36 +163,27 @@ impl Log {
         cause: io::Error,
     ) -> Error {
         self.outline = writer.committed.clone();
-        let (file, end) = (&mut writer.file, self.outline.end.offset);
-        let restored = file.truncate(end).and_then(|()| {
-            write_again(&mut **file, self.outline.synced..end)?;
-            file.seek(SeekFrom::Start(end))?;
-            file.write_all(tail)?;
-            file.sync()
-        });
-        // Whole records of a refused save must not be read back, so try at least to blank them. Not if one ends a
-        // turn, though: blanked in part, they would look like damage.
-        if restored.is_err()
-            && !records
-                .iter()
-                .any(|fields| (self.place.kinds.ends_turn)(fields))
-        {
-            let _ = file.seek(SeekFrom::End(0)).and_then(|length| {
-                file.seek(SeekFrom::Start(end))?;
-                io::copy(&mut io::repeat(0).take(length.saturating_sub(end)), file)?;
-                file.sync()
-            });
-        }
-        if restored.is_err() {
-            self.cut_unsynced = true;
-            self.drop_unrecorded |= self.outline.tail.is_some_and(|tail| tail.drops_records);
-            self.outline.forget_tail();
-        }
-        self.stat.length = if restored.is_ok() {
-            end + tail.len() as u64
+        let file = &mut *writer.file;
+        let end = self.outline.end.offset;
+        let restored = restore(file, self.outline.synced..end, tail);
+        if restored.is_ok() {
+            self.stat.length = end + tail.len() as u64;
         } else {
-            file.seek(SeekFrom::End(0)).unwrap_or(end)
-        };
+            // Whole records of a refused save must not be read back, so try at least to blank them.
+            // Not if one ends a turn, though: blanked in part, they would look like damage.
+            let ends_turn = records
+                .iter()
+                .any(|fields| (self.place.kinds.ends_turn)(fields));
+            if !ends_turn {
+                let _ = blank_from(file, end);
+            }
+            self.cut_unsynced = true;
+            if self.outline.tail.is_some_and(|tail| tail.drops_records) {
+                self.drop_unrecorded = true;
+            }
+            self.outline.forget_tail();
+            self.stat.length = file.seek(SeekFrom::End(0)).unwrap_or(end);
+        }
         self.stat.modified_ns = self
             .place
             .disk
@@ -216,6 +206,24 @@ impl Log {
             },
         }
     }
+}
+
+/// Cuts the file at the end of `unsynced`, puts `tail` back behind that, and makes both durable.
+fn restore(file: &mut dyn DiskFile, unsynced: Range<u64>, tail: &[u8]) -> io::Result<()> {
+    let end = unsynced.end;
+    file.truncate(end)?;
+    write_again(file, unsynced)?;
+    file.seek(SeekFrom::Start(end))?;
+    file.write_all(tail)?;
+    file.sync()
+}
+
+/// Overwrites everything from `offset` on with zeros, durably.
+fn blank_from(file: &mut dyn DiskFile, offset: u64) -> io::Result<()> {
+    let length = file.seek(SeekFrom::End(0))?;
+    file.seek(SeekFrom::Start(offset))?;
+    io::copy(&mut io::repeat(0).take(length.saturating_sub(offset)), file)?;
+    file.sync()
 }
 
 /// Has the next sync cover `range`, by writing its bytes over themselves.
@@ -241,9 +249,10 @@ pub(crate) fn add_to_side_file(place: &Place, path: &Path, tail: &[u8]) -> io::R
     }
     let temporary = place.folder.join("side.tmp");
     let mut file = place.disk.create(&temporary)?;
-    file.write_all(&bytes)
-        .and_then(|()| file.sync())
-        .inspect_err(|_| drop(place.disk.remove(&temporary)))?;
+    if let Err(error) = file.write_all(&bytes).and_then(|()| file.sync()) {
+        let _ = place.disk.remove(&temporary);
+        return Err(error);
+    }
     place.disk.rename(&temporary, path)?;
     place.disk.sync_folder(&place.folder)
 }

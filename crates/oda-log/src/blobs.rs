@@ -65,11 +65,10 @@ impl Blobs {
     }
 
     fn files(&self) -> io::Result<Vec<PathBuf>> {
-        if_found(fs::read_dir(&self.own))?
-            .into_iter()
-            .flatten()
-            .map(|entry| Ok(entry?.path()))
-            .collect()
+        let Some(entries) = if_found(fs::read_dir(&self.own))? else {
+            return Ok(Vec::new());
+        };
+        entries.map(|entry| Ok(entry?.path())).collect()
     }
 
     fn adopt(&self, files: impl IntoIterator<Item = PathBuf>) -> io::Result<()> {
@@ -105,15 +104,11 @@ mod tests {
             shared: root.path().join("blobs"),
             own: root.path().join("a"),
         };
-        let own = blobs.own.join(
-            blake3::Hash::from(blobs.store(&mut &b"notes"[..]).unwrap())
-                .to_hex()
-                .as_str(),
-        );
+        let name = blake3::Hash::from(blobs.store(&mut &b"notes"[..]).unwrap()).to_hex();
+        let own = blobs.own.join(name.as_str());
         assert!(fs::metadata(&own).unwrap().permissions().readonly());
-        fs::set_permissions(&own, fs::Permissions::from_mode(0o600))
-            .and_then(|()| fs::write(&own, "changed"))
-            .unwrap();
+        fs::set_permissions(&own, fs::Permissions::from_mode(0o600)).unwrap();
+        fs::write(&own, "changed").unwrap();
         blobs.store(&mut &b"notes"[..]).unwrap();
         assert_eq!(fs::read(own).unwrap(), b"notes");
     }
@@ -125,7 +120,7 @@ mod tests {
             shared: root.path().join("blobs"),
             own: root.path().join(id),
         };
-        let (a, b, branch) = (chat("a"), chat("b"), chat("branch"));
+        let [a, b, branch] = ["a", "b", "branch"].map(chat);
         let name = blake3::Hash::from(a.store(&mut &b"picture"[..]).unwrap()).to_hex();
         b.store(&mut &b"picture"[..]).unwrap();
         branch.inherit(&a).unwrap();

@@ -1,11 +1,11 @@
 //! Making a log. It is written under another name and renamed when whole, so a log without a header is damaged.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::log::Writer;
 use crate::scan::Outline;
-use crate::{DiskFile, Encoding, Error, Lock, Log, Place, frame};
+use crate::{DiskFile, Encoding, Error, Lock, Log, Place, Stat, frame};
 
 /// How much is gathered before it is written as one unit.
 const UNIT_BYTES: usize = 64 << 10;
@@ -64,14 +64,13 @@ impl NewLog {
             .disk
             .create(&temporary.path)
             .map_err(|source| temporary.error(source))?;
-        let (outline, lines) = (Outline::default(), Vec::new());
         let mut log = Self {
             temporary,
             encoding,
             file,
             lock,
-            outline,
-            lines,
+            outline: Outline::default(),
+            lines: Vec::new(),
             gathered_bytes: 0,
         };
         log.push(header_fields)?;
@@ -91,10 +90,9 @@ impl NewLog {
         self.outline.count(fields, &self.temporary.place.kinds);
         self.gathered_bytes += fields.len();
         if self.gathered_bytes >= UNIT_BYTES {
-            self.write()
-        } else {
-            Ok(())
+            self.write()?;
         }
+        Ok(())
     }
 
     fn write(&mut self) -> io::Result<()> {
@@ -111,28 +109,12 @@ impl NewLog {
     /// Makes the log durable under its real name. It is returned with the writer's lock held.
     pub fn finish(mut self) -> Result<Log, Error> {
         let place = self.temporary.place.clone();
-        let (disk, path) = (&place.disk, place.path(self.encoding));
-        let named = self
-            .write()
-            .and_then(|()| self.file.sync())
-            .and_then(|()| disk.rename(&self.temporary.path, &path));
-        named.map_err(|source| self.temporary.error(source))?;
-        let stat = disk
-            .sync_folder(&place.folder)
-            .and_then(|()| disk.stat(&path))
-            .map_err(|cause| {
-                match disk
-                    .remove(&path)
-                    .and_then(|()| disk.sync_folder(&place.folder))
-                {
-                    Ok(()) => self.temporary.error(cause),
-                    Err(source) => Error::Rollback {
-                        path: path.clone(),
-                        cause,
-                        source,
-                    },
-                }
-            })?;
+        let path = place.path(self.encoding);
+        self.sync_and_rename(&path)
+            .map_err(|source| self.temporary.error(source))?;
+        let stat = self
+            .sync_name(&path)
+            .map_err(|cause| self.take_back(&path, cause))?;
         self.outline.synced = self.outline.end.offset;
         let mut log = Log::known(place, self.encoding, self.outline.clone(), stat);
         log.observe();
@@ -144,5 +126,30 @@ impl NewLog {
         log.dirty = false;
         log.name_dirty = false;
         Ok(log)
+    }
+
+    fn sync_and_rename(&mut self, path: &Path) -> io::Result<()> {
+        self.write()?;
+        self.file.sync()?;
+        self.temporary.place.disk.rename(&self.temporary.path, path)
+    }
+
+    fn sync_name(&self, path: &Path) -> io::Result<Stat> {
+        let Place { disk, folder, .. } = &self.temporary.place;
+        disk.sync_folder(folder)?;
+        disk.stat(path)
+    }
+
+    /// Removes a log that got its real name but could not be finished, and returns the error to report.
+    fn take_back(&self, path: &Path, cause: io::Error) -> Error {
+        let Place { disk, folder, .. } = &self.temporary.place;
+        match disk.remove(path).and_then(|()| disk.sync_folder(folder)) {
+            Ok(()) => self.temporary.error(cause),
+            Err(source) => Error::Rollback {
+                path: path.to_owned(),
+                cause,
+                source,
+            },
+        }
     }
 }

@@ -139,12 +139,12 @@ impl Disk for RealDisk {
     }
 
     fn is_locked(&self, path: &Path) -> bool {
-        File::open(path).is_ok_and(|file| {
-            matches!(
-                Locked(file).0.try_lock_shared(),
-                Err(TryLockError::WouldBlock)
-            )
-        })
+        let Ok(file) = File::open(path) else {
+            return false;
+        };
+        // If the probe gets the lock, it lets go again when it is dropped.
+        let probe = Locked(file);
+        matches!(probe.0.try_lock_shared(), Err(TryLockError::WouldBlock))
     }
 }
 

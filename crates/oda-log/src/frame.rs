@@ -72,13 +72,14 @@ impl<'a> Record<'a> {
         if suffix.strip_prefix(CRC_PREFIX)?.strip_suffix(b"\"}")? != checksum(summed) {
             return None;
         }
-        let numbered = summed.strip_prefix(SEQ_PREFIX);
-        let rest = numbered.or_else(|| summed.strip_prefix(HEADER_PREFIX))?;
+        let after_seq_prefix = summed.strip_prefix(SEQ_PREFIX);
+        let rest = after_seq_prefix.or_else(|| summed.strip_prefix(HEADER_PREFIX))?;
         let comma = memchr::memchr(b',', rest)?;
-        let seq = if numbered.is_some() {
-            str::from_utf8(&rest[..comma]).ok()?.parse().ok()?
-        } else {
+        let is_header = after_seq_prefix.is_none();
+        let seq = if is_header {
             0
+        } else {
+            str::from_utf8(&rest[..comma]).ok()?.parse().ok()?
         };
         Some(Self {
             seq,
@@ -100,6 +101,7 @@ pub(crate) fn trim(line: &[u8]) -> &[u8] {
         .trim_ascii()
 }
 
+/// The CRC-32 of `bytes`, as eight hexadecimal digits.
 fn checksum(bytes: &[u8]) -> [u8; 8] {
     let sum = crc32fast::hash(bytes);
     std::array::from_fn(|digit| b"0123456789abcdef"[(sum >> (28 - 4 * digit)) as usize & 15])

@@ -46,7 +46,8 @@ impl<'f> Input<'f> {
             }
             let start = self.aligned();
             self.file.seek(SeekFrom::Start(self.offset))?;
-            self.unread = start..start + self.file.read(&mut self.buffer[start..start + size])?;
+            let count = self.file.read(&mut self.buffer[start..start + size])?;
+            self.unread = start..start + count;
         }
         Ok(&self.buffer[self.unread.clone()])
     }
@@ -58,12 +59,14 @@ impl<'f> Input<'f> {
 
     /// Keeps what has been read if it can, or a file of bad frames would cost a read for each.
     pub fn rewind(&mut self, offset: u64) {
-        let start = usize::try_from(self.offset - offset)
-            .ok()
-            .and_then(|back| self.unread.start.checked_sub(back));
-        self.unread = start
-            .filter(|start| *start >= self.aligned())
-            .map_or(0..0, |start| start..self.unread.end);
+        if let Ok(back) = usize::try_from(self.offset - offset)
+            && let Some(start) = self.unread.start.checked_sub(back)
+            && start >= self.aligned()
+        {
+            self.unread.start = start;
+        } else {
+            self.unread = 0..0;
+        }
         self.offset = offset;
     }
 

@@ -11,11 +11,11 @@ use crate::{Disk, DiskFile, Encoding, Error, Lock, Reader, Record, Stat};
 /// What the log asks about a record's fields.
 #[derive(Clone, Copy)]
 pub struct Kinds {
-    /// Such a record is a save of its own, which makes it proof that everything before it was committed.
+    /// A turn's end is a save of its own, which makes it proof that everything before it was committed.
     pub ends_turn: fn(&[u8]) -> bool,
-    /// A log with any other record is refused, wherever that record lies.
+    /// A log with a record of an unknown kind is refused, wherever that record lies.
     pub is_known: fn(&[u8]) -> bool,
-    /// Replay can start at such a record.
+    /// Replay can start at a record that holds the whole state.
     pub holds_state: fn(&[u8]) -> bool,
 }
 
@@ -32,9 +32,9 @@ impl Place {
     pub fn find(&self) -> Result<Option<(Encoding, Stat)>, Error> {
         for encoding in [Encoding::Plain, Encoding::Zstd] {
             let path = self.path(encoding);
-            if let Some(stat) =
-                if_found(self.disk.stat(&path)).map_err(|source| Error::Read { path, source })?
-            {
+            let found =
+                if_found(self.disk.stat(&path)).map_err(|source| Error::Read { path, source })?;
+            if let Some(stat) = found {
                 return Ok(Some((encoding, stat)));
             }
         }
@@ -48,9 +48,12 @@ impl Place {
     /// Takes the writer's lock.
     pub fn lock(&self) -> Result<Lock, Error> {
         let path = self.folder.join("lock");
-        let lock =
-            if_found(self.disk.lock(&path)).map_err(|source| Error::Save { path, source })?;
-        lock.ok_or(Error::NotFound)?.ok_or(Error::WriterHeld)
+        match if_found(self.disk.lock(&path)) {
+            Ok(Some(Some(lock))) => Ok(lock),
+            Ok(Some(None)) => Err(Error::WriterHeld),
+            Ok(None) => Err(Error::NotFound),
+            Err(source) => Err(Error::Save { path, source }),
+        }
     }
 
     pub fn is_locked(&self) -> bool {
@@ -68,7 +71,7 @@ pub struct Observed {
     pub(crate) version: u64,
 }
 
-/// A migration leaves it as it is.
+/// The version is left out, so that a migration does not change the checksum.
 fn header_checksum(json: &[u8]) -> u32 {
     crc32fast::hash(Record::parse(json).map_or(json, |header| header.fields))
 }
@@ -124,7 +127,7 @@ pub struct Log {
     pub(crate) drop_unrecorded: bool,
     /// There may be bytes that are not durable: this process's, or those of one that was killed.
     pub(crate) dirty: bool,
-    /// The same for the file's name.
+    /// The file's name may not be durable.
     pub(crate) name_dirty: bool,
     /// A rollback failed, so the disk may hold bytes past the end even if the file shows none.
     pub(crate) cut_unsynced: bool,
@@ -201,11 +204,8 @@ impl Log {
     }
 
     pub(crate) fn side_file(&self, drops_records: bool, end: Mark) -> PathBuf {
-        self.place.folder.join(format!(
-            "{}-{}.bin",
-            if drops_records { "dropped" } else { "torn" },
-            end.offset
-        ))
+        let kind = if drops_records { "dropped" } else { "torn" };
+        self.place.folder.join(format!("{kind}-{}.bin", end.offset))
     }
 
     /// Reads the records that are there now, on any thread.
@@ -262,34 +262,16 @@ impl Log {
                 check_prefix(&stat, observed.length, observed.identity)?;
             }
         }
-        let known = self.outline.next_seq > 0 && !was_migrated;
-        // What a failed rollback left behind must not be read back, even if the file's time is not known.
-        let same = stat == self.stat
-            || (self.cut_unsynced
-                && stat
-                    == Stat {
-                        modified_ns: stat.modified_ns,
-                        ..self.stat
-                    });
-        if known && same && held_before == self.held_elsewhere {
+        let has_outline = self.outline.next_seq > 0 && !was_migrated;
+        if has_outline && self.is_unchanged(stat) && held_before == self.held_elsewhere {
             return Ok(Change::None);
         }
 
-        // What was read from under another writer may have been rolled back since.
-        let trusted = known
-            && if self.held_elsewhere {
-                held_before
-            } else {
-                self.outline.tail.is_none()
-            };
-        let grown = stat == self.stat || stat.length > self.stat.length;
-        let extended = (trusted && grown)
-            .then(|| self.scan(self.outline.clone(), stat).ok())
-            .flatten();
         let (change, outline) =
-            match extended.filter(|outline| held_before || outline.tail.is_none()) {
-                Some(outline) => (Change::Added, outline),
-                None => (Change::Reread, self.scan(Outline::default(), stat)?),
+            if has_outline && let Some(outline) = self.scan_added(stat, held_before) {
+                (Change::Added, outline)
+            } else {
+                (Change::Reread, self.scan(Outline::default(), stat)?)
             };
         let held = held_before || is_held(&self.place) || self.read_stat()? != stat;
         let side_file = if_found(self.place.disk.stat(&self.side_file(true, outline.end)));
@@ -309,6 +291,35 @@ impl Log {
             self.observe();
         }
         Ok(change)
+    }
+
+    fn is_unchanged(&self, stat: Stat) -> bool {
+        if self.cut_unsynced {
+            // What a failed rollback left behind must not be read back, even if the file's time is
+            // not known.
+            stat.length == self.stat.length && stat.identity == self.stat.identity
+        } else {
+            stat == self.stat
+        }
+    }
+
+    /// The outline with what has been added to the file. None if the whole file must be read again.
+    fn scan_added(&self, stat: Stat, is_held: bool) -> Option<Outline> {
+        // What was read from under another writer may have been rolled back since.
+        let is_trusted = if self.held_elsewhere {
+            is_held
+        } else {
+            self.outline.tail.is_none()
+        };
+        let has_only_grown = stat == self.stat || stat.length > self.stat.length;
+        if !is_trusted || !has_only_grown {
+            return None;
+        }
+        let outline = self.scan(self.outline.clone(), stat).ok()?;
+        if outline.tail.is_some() && !is_held {
+            return None;
+        }
+        Some(outline)
     }
 
     /// Notes that every whole unit is committed.
@@ -358,8 +369,7 @@ impl Log {
         let outline = scan.finish()?;
         // How much zstd gets out of a bad frame depends on the frames that its decoder saw before. Readers give the
         // tail a decoder of its own, so that is what counts.
-        let recovered = outline.next_seq > outline.end.next_seq && outline.end.offset > start;
-        if recovered {
+        if outline.has_recovered_records() && outline.end.offset > start {
             self.scan(outline, stat)
         } else {
             Ok(outline)

@@ -43,13 +43,9 @@ impl Reader {
         if from >= self.next_seq {
             return Ok(());
         }
-        let marked = self.marks[..self.marks.partition_point(|mark| mark.next_seq <= from)].last();
-        let start = if from >= self.end.next_seq {
-            self.end
-        } else {
-            marked.copied().unwrap_or_default()
-        };
-        let (mut expected, mut finished) = (start.next_seq, false);
+        let start = self.mark_before(from);
+        let mut expected = start.next_seq;
+        let mut finished = false;
         // The whole units, and then the tail, from which records may have been recovered.
         for range in [start.offset..self.end.offset, self.end.offset..self.length] {
             if finished || range.is_empty() {
@@ -59,8 +55,8 @@ impl Reader {
                 .walk(self.encoding, range, &mut |found| match found {
                     Found::Record(record) if record.seq == expected => {
                         expected += 1;
-                        finished = (record.seq >= from && visit(record).is_break())
-                            || expected == self.next_seq;
+                        let was_stopped = record.seq >= from && visit(record).is_break();
+                        finished = was_stopped || expected == self.next_seq;
                         if finished {
                             ControlFlow::Break(())
                         } else {
@@ -76,6 +72,15 @@ impl Reader {
         } else {
             Err(Error::Changed("rewritten"))
         }
+    }
+
+    /// The last known boundary from which a walk reaches record `seq`.
+    fn mark_before(&self, seq: u64) -> Mark {
+        if seq >= self.end.next_seq {
+            return self.end;
+        }
+        let count = self.marks.partition_point(|mark| mark.next_seq <= seq);
+        self.marks[..count].last().copied().unwrap_or_default()
     }
 }
 
@@ -98,7 +103,9 @@ impl Place {
     pub fn read_header(&self) -> Option<Vec<u8>> {
         let mut header = None;
         let _ = self.read_anything(|record| {
-            header = (record.seq == 0).then(|| record.json.to_vec());
+            if record.seq == 0 {
+                header = Some(record.json.to_vec());
+            }
             ControlFlow::Break(())
         });
         header

@@ -28,7 +28,7 @@ pub(crate) struct Mark {
 /// The bytes after the last whole unit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Tail {
-    /// Something in it was once complete, so Oda may have acted on it.
+    /// Something in the tail was once complete, so Oda may have acted on it.
     pub drops_records: bool,
     pub holds_later_records: bool,
 }
@@ -60,11 +60,18 @@ impl Outline {
         self.next_seq += 1;
     }
 
+    /// Whether complete records were recovered from the tail.
+    pub fn has_recovered_records(&self) -> bool {
+        self.next_seq > self.end.next_seq
+    }
+
     /// Forgets the tail, with the records that were recovered from it.
     pub fn forget_tail(&mut self) {
         self.next_seq = self.end.next_seq;
         self.tail = None;
-        self.state_seq.take_if(|seq| *seq >= self.next_seq);
+        if self.state_seq.is_some_and(|seq| seq >= self.next_seq) {
+            self.state_seq = None;
+        }
     }
 
     pub fn end_unit(&mut self, offset: u64) {
@@ -72,11 +79,8 @@ impl Outline {
             offset,
             next_seq: self.next_seq,
         };
-        if self
-            .marks
-            .last()
-            .is_none_or(|mark| offset - mark.offset >= MARK_SPACING_BYTES)
-        {
+        let last_mark = self.marks.last();
+        if last_mark.is_none_or(|mark| offset - mark.offset >= MARK_SPACING_BYTES) {
             Arc::make_mut(&mut self.marks).push(self.end);
         }
     }
@@ -106,7 +110,8 @@ impl<'k> Scan<'k> {
             Found::Bad { bytes, .. } if at_header => self.header(bytes, false),
             Found::Record(record) => self.record(record),
             Found::Bad { whole, .. } => {
-                self.outline.tail.get_or_insert_default().drops_records |= whole
+                let tail = self.outline.tail.get_or_insert_default();
+                tail.drops_records |= whole;
             }
             Found::End(offset) if self.outline.tail.is_none() => self.outline.end_unit(offset),
             Found::End(_) => {}
@@ -138,7 +143,8 @@ impl<'k> Scan<'k> {
         }
         let outline = &mut self.outline;
         if outline.tail.is_none() && record.seq == outline.next_seq {
-            return outline.count(record.fields, self.kinds);
+            outline.count(record.fields, self.kinds);
+            return;
         }
         outline.tail = Some(Tail {
             drops_records: true,

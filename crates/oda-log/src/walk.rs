@@ -15,6 +15,7 @@ const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 const BLOCK_HEADER_BYTES: usize = 3;
 /// Every frame that Oda writes ends with this empty last block and a four-byte checksum.
 const LAST_BLOCK: [u8; 3] = [1, 0, 0];
+const TRAILER_BYTES: u64 = LAST_BLOCK.len() as u64 + 4;
 
 pub(crate) enum Found<'a> {
     Record(Record<'a>),
@@ -37,11 +38,12 @@ pub(crate) fn walk(
     visit: &mut Visit,
 ) -> io::Result<()> {
     let mut input = Input::new(file, range);
-    match encoding {
-        Encoding::Plain => walk_lines(&mut input, visit),
-        Encoding::Zstd => walk_frames(&mut input, visit),
-    }
-    .map(drop)
+    // Whether `visit` broke or the range ended, the walk is over.
+    let _flow = match encoding {
+        Encoding::Plain => walk_lines(&mut input, visit)?,
+        Encoding::Zstd => walk_frames(&mut input, visit)?,
+    };
+    Ok(())
 }
 
 /// Cuts bytes into lines. It copies only a line that arrives in pieces.
@@ -67,15 +69,15 @@ impl Lines {
                     bytes: line,
                     whole: true,
                 })?;
-                Record::ending(line).map_or(ControlFlow::Continue(()), |record| {
-                    visit(Found::Record(record))
-                })?;
+                if let Some(record) = Record::ending(line) {
+                    visit(Found::Record(record))?;
+                }
             }
             self.partial.clear();
             start = end + 1;
-            offset.map_or(ControlFlow::Continue(()), |offset| {
-                visit(Found::End(offset + start as u64))
-            })?;
+            if let Some(offset) = offset {
+                visit(Found::End(offset + start as u64))?;
+            }
         }
         self.keep(&bytes[start..]);
         ControlFlow::Continue(())
@@ -95,15 +97,14 @@ impl Lines {
         if partial.is_empty() {
             return ControlFlow::Continue(());
         }
-        let written = &partial[..partial
-            .iter()
-            .rposition(|byte| *byte != 0)
-            .map_or(0, |last| last + 1)];
+        // A power cut can leave zeros where the rest of the line was to be.
+        let last_written = partial.iter().rposition(|byte| *byte != 0);
+        let written = &partial[..last_written.map_or(0, |last| last + 1)];
         // Only the line break is missing, or another byte is in its place.
         let record = Record::parse(written).or_else(|| Record::parse(written.split_last()?.1));
-        record.map_or(ControlFlow::Continue(()), |record| {
-            visit(Found::Record(record))
-        })?;
+        if let Some(record) = record {
+            visit(Found::Record(record))?;
+        }
         visit(Found::Bad {
             bytes: written,
             whole: false,
@@ -135,11 +136,14 @@ fn walk_lines(input: &mut Input, visit: &mut Visit) -> io::Result<ControlFlow<()
 }
 
 fn walk_frames(input: &mut Input, visit: &mut Visit) -> io::Result<ControlFlow<()>> {
-    let (mut decoder, mut lines) = (Decoder::new()?, Lines::default());
+    let mut decoder = Decoder::new()?;
+    let mut lines = Lines::default();
     // Room for the largest block, so that each is handed over by the call that completes it.
     let mut output = vec![0; 128 << 10];
     while !input.peek()?.is_empty() {
-        let (start, mut wanted) = (input.offset(), 1);
+        let start = input.offset();
+        // How many bytes the decoder asks for next. It asks for none once the frame is whole.
+        let mut wanted = 1;
         decoder.reinit()?;
         while wanted > 0 {
             // zstd asks for a block and the next block's header at once, and a call that fails yields nothing.
@@ -198,13 +202,10 @@ fn find_frame(input: &mut Input, start: u64) -> io::Result<bool> {
 
 /// Whether the bytes from `start` to the end, where `input` must be, end as a whole frame does.
 fn ends_like_a_frame(input: &mut Input, start: u64) -> io::Result<bool> {
-    let Some(trailer) = input
-        .offset()
-        .checked_sub(7)
-        .filter(|trailer| *trailer > start)
-    else {
+    let trailer = input.offset().saturating_sub(TRAILER_BYTES);
+    if trailer <= start {
         return Ok(false);
-    };
+    }
     input.rewind(trailer);
     Ok(input.peek()?.starts_with(&LAST_BLOCK))
 }
