@@ -19,17 +19,17 @@ pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
     #[command(flatten)]
-    pub web: Web,
+    pub web: WebArgs,
 }
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// Serve the web app and its API on this computer
-    Web(Web),
+    Web(WebArgs),
     /// Send one message or /goal command, and work until nothing is left to do
-    Run(Run),
+    Run(RunArgs),
     /// Chat in this terminal, joined to the web or desktop app if one is running
-    Chat(Chat),
+    Chat(ChatArgs),
     /// Serve an editor through the Agent Client Protocol, on standard input and output
     Acp(Choices),
     /// List, read and manage chats
@@ -42,7 +42,7 @@ pub enum Command {
         json: bool,
     },
     /// Choose a model, test it and save it as the default
-    Setup(Setup),
+    Setup(SetupArgs),
     /// Check the configuration, the model, the sandbox and the data folder
     Doctor,
     /// Print a shell's completion script
@@ -121,7 +121,7 @@ impl Choices {
 }
 
 #[derive(Debug, Args)]
-pub struct Web {
+pub struct WebArgs {
     /// The port on 127.0.0.1; 0 picks a free one [default: 4710, or a free one if that is taken]
     #[arg(long, value_name = "N")]
     pub port: Option<u16>,
@@ -147,7 +147,7 @@ pub struct Which {
     after_help = "Exit codes: 0 done; 1 a turn failed; 2 refused; 3 the goal is blocked; 4 another copy holds the chat; \
                         5 the log is damaged, changed or newer; 130 Ctrl-C; 143 SIGTERM. The highest wins."
 )]
-pub struct Run {
+pub struct RunArgs {
     /// The message or /goal command; - reads it from standard input
     pub prompt: String,
     #[command(flatten)]
@@ -163,7 +163,7 @@ pub struct Run {
 }
 
 #[derive(Debug, Args)]
-pub struct Chat {
+pub struct ChatArgs {
     #[command(flatten)]
     pub which: Which,
     #[command(flatten)]
@@ -243,7 +243,7 @@ pub enum Sessions {
 }
 
 #[derive(Debug, Args)]
-pub struct Setup {
+pub struct SetupArgs {
     /// provider/model, or only a provider to pick from its models [default: ask]
     pub model: Option<String>,
     /// The provider's address, such as http://127.0.0.1:8080/v1

@@ -4,7 +4,6 @@ mod acp;
 mod chat;
 mod cli;
 mod exit;
-
 mod manual;
 mod output;
 mod run;
@@ -29,15 +28,16 @@ fn main() -> ExitCode {
     oda_host::init();
     let cli = Cli::parse();
     let command = cli.command.unwrap_or(Command::Web(cli.web));
-    let ending = runtime(&command)
-        .map_err(Failure::from)
-        .and_then(|runtime| {
-            let ending = runtime.block_on(dispatch(command));
-            // A thread may still be waiting for a line from the terminal.
-            runtime.shutdown_background();
-            ending
-        });
-    ExitCode::from(ending.unwrap_or_else(Failure::report) as u8)
+    let exit = run_to_the_end(command).unwrap_or_else(Failure::report);
+    ExitCode::from(exit as u8)
+}
+
+fn run_to_the_end(command: Command) -> Ending {
+    let runtime = runtime(&command)?;
+    let ending = runtime.block_on(dispatch(command));
+    // A thread may still be waiting for a line from the terminal.
+    runtime.shutdown_background();
+    ending
 }
 
 /// One chat keeps no more than one worker busy. Further ones would only be started, woken and put to sleep again.

@@ -22,19 +22,21 @@ pub fn manual(markdown: bool) -> Ending {
     root.build();
     let out = &mut io::stdout().lock();
     if markdown {
-        reference(&root, out)
+        reference(&root, out)?;
     } else {
-        man_page(&root, out)
-    }?;
+        man_page(&root, out)?;
+    }
     Ok(Exit::Done)
 }
 
 /// Every command below `command`, each before its own subcommands.
 fn descendants(command: &Command) -> Vec<&Command> {
-    command
-        .get_subcommands()
-        .flat_map(|child| [child].into_iter().chain(descendants(child)))
-        .collect()
+    let mut all = Vec::new();
+    for child in command.get_subcommands() {
+        all.push(child);
+        all.extend(descendants(child));
+    }
+    all
 }
 
 fn full_name(command: &Command) -> &str {
@@ -50,7 +52,8 @@ fn man_page(root: &Command, out: &mut impl Write) -> io::Result<()> {
     man.render_description_section(out)?;
     man.render_options_section(out)?;
     for command in descendants(root) {
-        let (man, mut sections) = (Man::new(command.clone()), Vec::new());
+        let man = Man::new(command.clone());
+        let mut sections = Vec::new();
         man.render_synopsis_section(&mut sections)?;
         man.render_description_section(&mut sections)?;
         man.render_options_section(&mut sections)?;
@@ -59,11 +62,8 @@ fn man_page(root: &Command, out: &mut impl Write) -> io::Result<()> {
         }
         writeln!(out, ".SH \"{}\"", full_name(command).to_uppercase())?;
         for line in String::from_utf8_lossy(&sections).lines() {
-            writeln!(
-                out,
-                "{}",
-                if line.starts_with(".SH") { ".PP" } else { line }
-            )?;
+            let line = if line.starts_with(".SH") { ".PP" } else { line };
+            writeln!(out, "{line}")?;
         }
     }
     Ok(())
@@ -74,7 +74,9 @@ fn reference(root: &Command, out: &mut impl Write) -> io::Result<()> {
         out,
         "# Commands\n\nThis page is the output of `oda man --markdown`."
     )?;
-    for command in [root].into_iter().chain(descendants(root)) {
+    let mut commands = vec![root];
+    commands.extend(descendants(root));
+    for command in commands {
         let help = command.clone().term_width(100).render_help().to_string();
         let lines: Vec<_> = help.trim_end().lines().map(str::trim_end).collect();
         writeln!(

@@ -5,6 +5,9 @@ use std::io::{self, Write};
 use oda_host::{Host, strip_controls};
 use serde::Serialize;
 
+pub const TURN_INTERRUPTED: &str =
+    "This turn was interrupted. Everything saved is kept, and nothing is run again by itself.";
+
 /// A line on standard output.
 pub fn say(line: impl AsRef<str>) -> io::Result<()> {
     writeln!(io::stdout(), "{}", strip_controls(line.as_ref()))
@@ -24,17 +27,22 @@ pub fn show_start(host: &Host) {
     let mut starting = host.starting();
     tokio::spawn(async move {
         while starting.changed().await.is_ok() {
-            starting.borrow_and_update().iter().for_each(note);
+            if let Some(line) = starting.borrow_and_update().as_ref() {
+                note(line);
+            }
         }
     });
+}
+
+/// The item that `typed` names in a list that was shown numbered from 1.
+pub fn by_number<'l, T>(list: &'l [T], typed: &str) -> Option<&'l T> {
+    let number: usize = typed.parse().ok()?;
+    list.get(number.checked_sub(1)?)
 }
 
 /// Asks on standard error and reads one line. None at the end of the input.
 pub fn ask(question: &str) -> io::Result<Option<String>> {
     write!(io::stderr(), "{} ", strip_controls(question))?;
-    Ok(io::stdin()
-        .lines()
-        .next()
-        .transpose()?
-        .map(|line| line.trim().to_owned()))
+    let line = io::stdin().lines().next().transpose()?;
+    Ok(line.map(|line| line.trim().to_owned()))
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufWriter};
 
-use oda_core::{ChatId, Command, Mark, Summary, View};
+use oda_core::{ChatId, Command, Mark, Refusal, Summary, View};
 use oda_host::{Format, Host};
 
 use crate::cli::{Named, Sessions};
@@ -11,8 +11,10 @@ use crate::exit::{Ending, Exit, Failure};
 use crate::output::{note, say, say_json};
 
 pub async fn run(host: &Host, command: Sessions) -> Ending {
-    let obey =
-        async |chat: Named, command| host.chat(&chat.id).await?.command(command).await.map(drop);
+    let obey = async |chat: Named, command| -> Result<(), Refusal> {
+        host.chat(&chat.id).await?.command(command).await?;
+        Ok(())
+    };
     match command {
         Sessions::List(form) => list(&host.list().await?, form.json, "There are no chats yet.")?,
         Sessions::Search { text, form } => list(
@@ -27,23 +29,19 @@ pub async fn run(host: &Host, command: Sessions) -> Ending {
             let chat = host.chat(&chat.id).await?;
             chat.export(Format::Text, BufWriter::new(io::stdout()))
                 .await??;
-            standing(&chat.view().await?)?;
+            print_what_is_open(&chat.view().await?)?;
         }
         Sessions::Export { chat, format } => {
-            host.chat(&chat.id)
-                .await?
-                .export(format, BufWriter::new(io::stdout()))
-                .await??
+            let chat = host.chat(&chat.id).await?;
+            chat.export(format, BufWriter::new(io::stdout())).await??;
         }
         Sessions::Verify { id: Some(id) } => return verify(host, &id),
         Sessions::Verify { id: None } => {
-            return host
-                .list()
-                .await?
-                .iter()
-                .try_fold(Exit::Done, |worst, chat| {
-                    Ok(worst.max(verify(host, &chat.id)?))
-                });
+            let mut worst = Exit::Done;
+            for chat in host.list().await? {
+                worst = worst.max(verify(host, &chat.id)?);
+            }
+            return Ok(worst);
         }
         Sessions::Branch { chat, seq } => say(host.branch(&chat.id, seq).await?.id().as_str())?,
         Sessions::Salvage(chat) => {
@@ -66,39 +64,36 @@ fn list(chats: &[Summary], json: bool, if_none: &str) -> io::Result<()> {
     if chats.is_empty() {
         note(if_none);
     }
-    let (now, width) = (
-        oda_host::now() as i64,
-        chats
-            .iter()
-            .map(|chat| chat.id.as_str().len())
-            .max()
-            .unwrap_or(0),
-    );
-    let rows = chats.iter().map(|chat| {
-        let mark = mark(chat);
-        let about = chat.problem.as_ref().map_or_else(
-            || format!("{}  ({})", chat.title, chat.cwd),
-            ToString::to_string,
-        );
-        let found = chat
-            .found
-            .as_ref()
-            .map(|found| format!("\n    {}{}{}", found.before, found.text, found.after));
-        format!(
-            "{:width$}  {:>8}  {mark:9}  {about}{}",
-            chat.id,
-            ago(now - chat.updated as i64),
-            found.unwrap_or_default()
-        )
-    });
-    rows.collect::<Vec<_>>()
-        .chunks(256)
-        .try_for_each(|rows| say(rows.join("\n")))
+    let now = oda_host::now() as i64;
+    let id_lengths = chats.iter().map(|chat| chat.id.as_str().len());
+    let id_width = id_lengths.max().unwrap_or(0);
+    // A write for each row would be slow in a long list.
+    for batch in chats.chunks(256) {
+        let rows: Vec<String> = batch.iter().map(|chat| row(chat, now, id_width)).collect();
+        say(rows.join("\n"))?;
+    }
+    Ok(())
+}
+
+fn row(chat: &Summary, now: i64, id_width: usize) -> String {
+    let age = ago(now - chat.updated as i64);
+    let mark = mark(chat);
+    let about = match &chat.problem {
+        Some(problem) => problem.to_string(),
+        None => format!("{}  ({})", chat.title, chat.cwd),
+    };
+    let mut row = format!("{:id_width$}  {age:>8}  {mark:9}  {about}", chat.id);
+    if let Some(found) = &chat.found {
+        row += &format!("\n    {}{}{}", found.before, found.text, found.after);
+    }
+    row
 }
 
 pub fn mark(chat: &Summary) -> &'static str {
+    if chat.damaged {
+        return "damaged";
+    }
     match chat.mark {
-        _ if chat.damaged => "damaged",
         Mark::Idle => "",
         Mark::Working => "working",
         Mark::NeedsYou => "needs you",
@@ -116,17 +111,16 @@ pub fn ago(elapsed_ms: i64) -> String {
     }
 }
 
-/// What is still open, after the transcript.
-fn standing(view: &View) -> io::Result<()> {
-    view.queue
-        .iter()
-        .try_for_each(|item| say(format!("Waiting: {}", item.text)))?;
-    view.goal
-        .iter()
-        .try_for_each(|goal| say(goal.goal.describe()))?;
-    view.notices
-        .iter()
-        .for_each(|notice| note(notice.to_string()));
+fn print_what_is_open(view: &View) -> io::Result<()> {
+    for item in &view.queue {
+        say(format!("Waiting: {}", item.text))?;
+    }
+    if let Some(goal) = &view.goal {
+        say(goal.goal.describe())?;
+    }
+    for notice in &view.notices {
+        note(notice.to_string());
+    }
     if view.held_elsewhere {
         note("Another copy of Oda is working in this chat.");
     }
@@ -140,10 +134,9 @@ fn verify(host: &Host, id: &ChatId) -> Ending {
                 "{id}: {} records, all whole and in order",
                 verified.records
             ))?;
-            verified
-                .notices
-                .iter()
-                .for_each(|notice| note(notice.to_string()));
+            for notice in &verified.notices {
+                note(notice.to_string());
+            }
             Ok(Exit::Done)
         }
         Err(refusal) => Ok(Failure::from(refusal).report()),

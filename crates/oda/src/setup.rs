@@ -5,9 +5,9 @@ use std::io::{self, IsTerminal, Read};
 use oda_core::Refusal;
 use oda_host::{Choice, Finding, Host, Listing};
 
-use crate::cli::Setup;
+use crate::cli::SetupArgs;
 use crate::exit::{Ending, Exit, Failure};
-use crate::output::{ask, note, say, say_json, show_start};
+use crate::output::{ask, by_number, note, say, say_json, show_start};
 
 const MAX_KEY_BYTES: u64 = 16 << 10;
 /// The provider under which an address that belongs to no preset is saved.
@@ -19,16 +19,11 @@ pub async fn models(host: &Host, json: bool) -> Ending {
         say_json(&listings)?;
         return Ok(Exit::Done);
     }
-    for Listing {
-        provider, models, ..
-    } in &listings
-    {
-        models
-            .iter()
-            .try_for_each(|model| say(format!("{provider}/{model}")))?;
+    for listing in &listings {
+        say_models(&listing.provider, &listing.models)?;
     }
     for listing in listings.iter().filter(|listing| !listing.ready) {
-        note(format!("{}: {}", listing.provider, standing(listing)));
+        note(format!("{}: {}", listing.provider, readiness(listing)));
     }
     if !listings.iter().any(|listing| listing.ready) {
         note("No model can be reached. `oda setup` helps you to choose one.");
@@ -36,52 +31,52 @@ pub async fn models(host: &Host, json: bool) -> Ending {
     Ok(Exit::Done)
 }
 
-fn standing(listing: &Listing) -> String {
-    match (&listing.problem, &listing.key_variable) {
-        _ if listing.ready => "ready".to_owned(),
-        (_, Some(variable)) if listing.needs_key => format!("needs a key ({variable})"),
-        (Some(problem), _) => problem.clone(),
-        (None, _) => "not reachable".to_owned(),
+fn say_models(provider: &str, models: &[String]) -> io::Result<()> {
+    for model in models {
+        say(format!("{provider}/{model}"))?;
+    }
+    Ok(())
+}
+
+fn readiness(listing: &Listing) -> String {
+    if listing.ready {
+        "ready".to_owned()
+    } else if listing.needs_key
+        && let Some(variable) = &listing.key_variable
+    {
+        format!("needs a key ({variable})")
+    } else if let Some(problem) = &listing.problem {
+        problem.clone()
+    } else {
+        "not reachable".to_owned()
     }
 }
 
-pub async fn set_up(
-    host: &Host,
-    Setup {
-        model,
-        mut base_url,
-        key_stdin,
-    }: Setup,
-) -> Ending {
-    let interactive = io::stdin().is_terminal() && !key_stdin;
-    let named = model.as_deref().map(|name| {
-        name.split_once('/')
-            .map_or((name, None), |(provider, model)| (provider, Some(model)))
-    });
-    let mut key = key_stdin
-        .then(|| io::read_to_string(io::stdin().take(MAX_KEY_BYTES)))
-        .transpose()?;
+/// The provider and the model in `PROVIDER` or `PROVIDER/MODEL`.
+fn split_name(name: Option<&str>) -> (Option<&str>, Option<&str>) {
+    match name.and_then(|name| name.split_once('/')) {
+        Some((provider, model)) => (Some(provider), Some(model)),
+        None => (name, None),
+    }
+}
+
+pub async fn set_up(host: &Host, arguments: SetupArgs) -> Ending {
+    let interactive = io::stdin().is_terminal() && !arguments.key_stdin;
+    let (named_provider, named_model) = split_name(arguments.model.as_deref());
+    let mut base_url = arguments.base_url;
+    let mut key = None;
+    if arguments.key_stdin {
+        key = Some(io::read_to_string(io::stdin().take(MAX_KEY_BYTES))?);
+    }
     let listings = if interactive {
         host.models().await
     } else {
         Vec::new()
     };
-    let provider = match named {
-        Some((provider, _)) => provider.to_owned(),
+    let provider = match named_provider {
+        Some(provider) => provider.to_owned(),
         None if base_url.is_some() => CUSTOM.to_owned(),
-        None if interactive => {
-            let rows = listings
-                .iter()
-                .map(|listing| (listing.provider.clone(), standing(listing)));
-            pick(
-                "provider",
-                rows.chain([(
-                    CUSTOM.to_owned(),
-                    "any server that speaks Chat Completions".to_owned(),
-                )])
-                .collect(),
-            )?
-        }
+        None if interactive => pick_provider(&listings)?,
         None => {
             return Err(Refusal::invalid("name a model, as in: oda setup PROVIDER/MODEL").into());
         }
@@ -104,33 +99,32 @@ pub async fn set_up(
         key: key.clone(),
         model,
     };
-    let model = match named.and_then(|(_, model)| model) {
+    let model = match named_model {
         Some(model) => model.to_owned(),
-        None if interactive => pick(
-            "model",
-            host.set_up(choice(None))
-                .await?
-                .models
-                .into_iter()
-                .map(|id| (id, String::new()))
-                .collect(),
-        )?,
         None => {
-            host.set_up(choice(None))
-                .await?
-                .models
-                .iter()
-                .try_for_each(|model| say(format!("{provider}/{model}")))?;
-            return Err(Refusal::invalid("name one of these models to save it").into());
+            let models = host.set_up(choice(None)).await?.models;
+            if !interactive {
+                say_models(&provider, &models)?;
+                return Err(Refusal::invalid("name one of these models to save it").into());
+            }
+            let rows = models.into_iter().map(|id| (id, String::new())).collect();
+            pick("model", rows)?
         }
     };
     show_start(host);
-    say(host
-        .set_up(choice(Some(model)))
-        .await?
-        .saved
-        .unwrap_or_default())?;
+    let result = host.set_up(choice(Some(model))).await?;
+    say(result.saved.unwrap_or_default())?;
     Ok(Exit::Done)
+}
+
+fn pick_provider(listings: &[Listing]) -> Result<String, Failure> {
+    let mut rows = Vec::new();
+    for listing in listings {
+        rows.push((listing.provider.clone(), readiness(listing)));
+    }
+    let about_custom = "any server that speaks Chat Completions";
+    rows.push((CUSTOM.to_owned(), about_custom.to_owned()));
+    pick("provider", rows)
 }
 
 /// Takes a number from the list, or any name.
@@ -142,11 +136,10 @@ fn pick(what: &str, rows: Vec<(String, String)>) -> Result<String, Failure> {
     let answer = answer.ok_or_else(|| {
         Refusal::invalid(format!("no {what} was chosen, and nothing was changed"))
     })?;
-    let numbered = answer
-        .parse::<usize>()
-        .ok()
-        .and_then(|number| rows.get(number.checked_sub(1)?));
-    Ok(numbered.map_or(answer.clone(), |(name, _)| name.clone()))
+    match by_number(&rows, &answer) {
+        Some((name, _)) => Ok(name.clone()),
+        None => Ok(answer),
+    }
 }
 
 pub async fn doctor(host: Result<Host, Refusal>) -> Ending {

@@ -3,13 +3,13 @@
 use oda_host::{Host, Options};
 use oda_server::Server;
 
-use crate::cli::Web;
+use crate::cli::WebArgs;
 use crate::current_folder;
 use crate::exit::{Ending, Exit};
 use crate::output::{note, say};
 use crate::signals::Signals;
 
-pub async fn serve(options: Options, arguments: Web) -> Ending {
+pub async fn serve(options: Options, arguments: WebArgs) -> Ending {
     let mut signals = Signals::catch()?;
     let host = Host::open(Options {
         defaults: arguments.choices.settings(),

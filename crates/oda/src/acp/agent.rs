@@ -19,21 +19,21 @@ use oda_core::{ChatId, Code, Command, Mark, Refusal, Settings, View};
 use oda_host::{ChatHandle, Cursor, Host};
 use tokio::sync::mpsc::{self, UnboundedSender};
 
-use super::session::{Client, Mail, Session};
+use super::session::{Client, Session, SessionMail};
 use super::{convert, error};
 use crate::cli::{PERMISSIONS, spelling};
 
 const PAGE_CHATS: usize = 200;
 
 #[derive(Clone)]
-struct Open {
+struct OpenSession {
     chat: ChatHandle,
-    mailbox: UnboundedSender<Mail>,
+    mailbox: UnboundedSender<SessionMail>,
 }
 
 pub struct Agent {
     host: Host,
-    open: Mutex<HashMap<SessionId, Open>>,
+    open: Mutex<HashMap<SessionId, OpenSession>>,
 }
 
 /// A client that asks for another version is told of this one, and decides whether to go on.
@@ -61,14 +61,11 @@ fn modes(view: &View) -> SessionModeState {
 }
 
 fn absolute(folder: &Path) -> Result<&Path> {
-    let refusal = || {
-        error(Refusal::invalid(format!(
-            "cwd must be an absolute path, which {folder:?} is not"
-        )))
-    };
-    Some(folder)
-        .filter(|folder| folder.is_absolute())
-        .ok_or_else(refusal)
+    if !folder.is_absolute() {
+        let message = format!("cwd must be an absolute path, which {folder:?} is not");
+        return Err(error(Refusal::invalid(message)));
+    }
+    Ok(folder)
 }
 
 impl Agent {
@@ -79,21 +76,18 @@ impl Agent {
         }
     }
 
-    fn sessions(&self) -> MutexGuard<'_, HashMap<SessionId, Open>> {
+    fn sessions(&self) -> MutexGuard<'_, HashMap<SessionId, OpenSession>> {
         self.open.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn session(&self, id: &SessionId) -> Result<Open> {
-        let refusal = || {
-            Refusal::new(
-                Code::SessionNotFound,
-                "no such session is open; use session/new or session/load",
-            )
-        };
-        self.sessions()
-            .get(id)
-            .cloned()
-            .ok_or_else(|| error(refusal()))
+    fn session(&self, id: &SessionId) -> Result<OpenSession> {
+        match self.sessions().get(id) {
+            Some(open) => Ok(open.clone()),
+            None => {
+                let message = "no such session is open; use session/new or session/load";
+                Err(error(Refusal::new(Code::SessionNotFound, message)))
+            }
+        }
     }
 
     async fn prepare(&self, chat: &ChatHandle, servers: Vec<McpServer>) -> Result<View> {
@@ -110,7 +104,7 @@ impl Agent {
         let (mailbox, mail) = mpsc::unbounded_channel();
         tokio::spawn(session.run(mailbox.downgrade(), mail));
         self.sessions()
-            .insert(chat.id().to_string().into(), Open { chat, mailbox });
+            .insert(chat.id().to_string().into(), OpenSession { chat, mailbox });
     }
 
     /// The chat comes to be with its first prompt.
@@ -156,12 +150,14 @@ impl Agent {
     }
 
     pub async fn list(&self, request: ListSessionsRequest) -> Result<ListSessionsResponse> {
-        let start = request.cursor.as_deref().map_or(Ok(0), str::parse::<usize>);
-        let start = start.map_err(|_| {
-            error(Refusal::invalid(
-                "the cursor must be a nextCursor from session/list",
-            ))
-        })?;
+        let start: usize = match &request.cursor {
+            Some(cursor) => cursor.parse().map_err(|_| {
+                error(Refusal::invalid(
+                    "the cursor must be a nextCursor from session/list",
+                ))
+            })?,
+            None => 0,
+        };
         let folder = request
             .cwd
             .map(|folder| folder.canonicalize().unwrap_or(folder));
@@ -173,7 +169,8 @@ impl Agent {
                     .as_ref()
                     .is_none_or(|folder| folder == Path::new(&chat.cwd))
         });
-        let next = Some(start.saturating_add(PAGE_CHATS)).filter(|next| *next < chats.len());
+        let page_end = start.saturating_add(PAGE_CHATS);
+        let next_cursor = (page_end < chats.len()).then(|| page_end.to_string());
         let page = chats.into_iter().skip(start).take(PAGE_CHATS).map(|chat| {
             let updated = jiff::Timestamp::from_millisecond(chat.updated as i64)
                 .ok()
@@ -182,10 +179,7 @@ impl Agent {
                 .title(chat.title)
                 .updated_at(updated)
         });
-        Ok(
-            ListSessionsResponse::new(page.collect())
-                .next_cursor(next.map(|next| next.to_string())),
-        )
+        Ok(ListSessionsResponse::new(page.collect()).next_cursor(next_cursor))
     }
 
     pub async fn set_mode(&self, request: SetSessionModeRequest) -> Result<SetSessionModeResponse> {
@@ -203,18 +197,16 @@ impl Agent {
     }
 
     pub fn prompt(&self, request: PromptRequest, reply: Responder<PromptResponse>) -> Result<()> {
-        let (open, draft) = (
-            self.session(&request.session_id)?,
-            convert::draft(request.prompt).map_err(error)?,
-        );
+        let open = self.session(&request.session_id)?;
+        let draft = convert::draft(request.prompt).map_err(error)?;
         open.mailbox
-            .send(Mail::Prompt(draft, Box::new(reply)))
+            .send(SessionMail::Prompt(draft, Box::new(reply)))
             .map_err(|_| Error::internal_error())
     }
 
     pub fn cancel(&self, id: &SessionId) -> Result<()> {
-        self.session(id)
-            .map(|open| drop(open.mailbox.send(Mail::Cancel)))
+        let _ = self.session(id)?.mailbox.send(SessionMail::Cancel);
+        Ok(())
     }
 
     pub fn close(&self, request: &CloseSessionRequest) -> Result<CloseSessionResponse> {

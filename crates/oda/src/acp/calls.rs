@@ -42,21 +42,18 @@ pub fn announce(call: &CallEntry, cwd: &Path) -> SessionUpdate {
         }
     };
     let arguments: Option<Value> = serde_json::from_str(&call.arguments).ok();
-    let place = call
-        .path
-        .as_ref()
-        .map(|path| ToolCallLocation::new(cwd.join(path)));
+    let locations = match &call.path {
+        Some(path) => vec![ToolCallLocation::new(cwd.join(path))],
+        None => Vec::new(),
+    };
     let shown = ToolCall::new(call.call.to_string(), title(call)).kind(kind);
-    SessionUpdate::ToolCall(shown.locations(Vec::from_iter(place)).raw_input(arguments))
+    SessionUpdate::ToolCall(shown.locations(locations).raw_input(arguments))
 }
 
 pub fn printed(call: &mut CallEntry, more: &str) -> SessionUpdate {
     call.output.push_str(more);
-    call.output.drain(
-        ..call
-            .output
-            .ceil_char_boundary(call.output.len().saturating_sub(LIVE_BYTES)),
-    );
+    let excess = call.output.len().saturating_sub(LIVE_BYTES);
+    call.output.drain(..call.output.ceil_char_boundary(excess));
     update(
         call,
         ToolCallUpdateFields::new().content(vec![verbatim(&call.output)]),
@@ -73,15 +70,15 @@ pub fn lost(call: &CallEntry) -> SessionUpdate {
 pub fn progress(call: &CallEntry, progress: &Progress, cwd: &Path) -> Option<SessionUpdate> {
     let fields = ToolCallUpdateFields::new();
     let Some(result) = &progress.result else {
-        return progress
-            .started_at
-            .map(|_| update(call, fields.status(ToolCallStatus::InProgress)));
+        let has_started = progress.started_at.is_some();
+        return has_started.then(|| update(call, fields.status(ToolCallStatus::InProgress)));
     };
-    let with = |words: &str, text: &str| {
-        [words.into()]
-            .into_iter()
-            .chain((!text.is_empty()).then(|| verbatim(text)))
-            .collect()
+    let explained = |explanation: &str, output: &str| {
+        let mut content = vec![explanation.into()];
+        if !output.is_empty() {
+            content.push(verbatim(output));
+        }
+        content
     };
     let diff = result
         .change
@@ -89,8 +86,8 @@ pub fn progress(call: &CallEntry, progress: &Progress, cwd: &Path) -> Option<Ses
         .and_then(|change| Some((cwd.join(&change.path), change.diff.as_deref()?)));
     let content = match (result.status, diff) {
         (CallStatus::Ok, Some((path, diff))) => hunks(&path, diff),
-        (CallStatus::Aborted, _) => with("Stopped.", &call.output),
-        (CallStatus::ToolOutcomeUnknown, _) => with(
+        (CallStatus::Aborted, _) => explained("Stopped.", &call.output),
+        (CallStatus::ToolOutcomeUnknown, _) => explained(
             "The outcome is unknown: Oda ended while this ran.",
             result.evidence.as_ref().unwrap_or(&call.output),
         ),
@@ -106,18 +103,29 @@ pub fn progress(call: &CallEntry, progress: &Progress, cwd: &Path) -> Option<Ses
 
 /// The log keeps hunks and not whole files, so each hunk is a diff of its own.
 fn hunks(path: &Path, diff: &str) -> Vec<ToolCallContent> {
-    let hunks = diff.split("\n@@").map(|hunk| {
-        let side = |sign: char| -> String {
-            hunk.split('\n')
-                .skip(1)
-                .filter_map(|line| Some(format!("{}\n", line.strip_prefix([sign, ' '])?)))
-                .collect()
-        };
-        Diff::new(path, side('+'))
-            .old_text(Some(side('-')).filter(|old| !old.is_empty()))
-            .into()
-    });
-    hunks.collect()
+    let mut diffs = Vec::new();
+    for hunk in diff.split("\n@@") {
+        let old = side_of_hunk(hunk, '-');
+        let old = (!old.is_empty()).then_some(old);
+        diffs.push(
+            Diff::new(path, side_of_hunk(hunk, '+'))
+                .old_text(old)
+                .into(),
+        );
+    }
+    diffs
+}
+
+/// The lines of `hunk` that are unchanged or have this sign.
+fn side_of_hunk(hunk: &str, sign: char) -> String {
+    let mut text = String::new();
+    for line in hunk.split('\n').skip(1) {
+        if let Some(line) = line.strip_prefix([sign, ' ']) {
+            text.push_str(line);
+            text.push('\n');
+        }
+    }
+    text
 }
 
 pub fn approval(

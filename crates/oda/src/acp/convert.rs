@@ -17,51 +17,33 @@ pub fn draft(blocks: Vec<ContentBlock>) -> Result<Draft, Refusal> {
     let mut after_text = false;
     for block in blocks {
         let is_text = matches!(block, ContentBlock::Text(_));
-        let (words, file) = match block {
-            ContentBlock::Text(text) => (text.text, None),
-            ContentBlock::ResourceLink(link) => (format!("@{}", place(&link.uri)), None),
+        let words = match block {
+            ContentBlock::Text(text) => text.text,
+            ContentBlock::ResourceLink(link) => format!("@{}", place(&link.uri)),
             ContentBlock::Image(image) => {
-                let name = image
-                    .uri
-                    .as_deref()
-                    .map_or_else(|| "image".to_owned(), place);
-                (
-                    String::new(),
-                    Some((name, Some(image.mime_type), decode(&image.data)?)),
-                )
+                draft.uploads.push(Upload {
+                    name: place(image.uri.as_deref().unwrap_or("image")),
+                    media_type: Some(image.mime_type),
+                    bytes: decode(&image.data)?,
+                });
+                String::new()
             }
             ContentBlock::Resource(embedded) => {
-                let (uri, media_type, bytes) = match embedded.resource {
-                    EmbeddedResourceResource::TextResourceContents(file) => {
-                        (file.uri, file.mime_type, file.text.into())
-                    }
-                    EmbeddedResourceResource::BlobResourceContents(file) => {
-                        (file.uri, file.mime_type, decode(&file.blob)?)
-                    }
-                    _ => return Err(unsupported()),
-                };
-                (
-                    format!("@{}", place(&uri)),
-                    Some((place(&uri), media_type, bytes)),
-                )
+                let upload = embedded_file(embedded.resource)?;
+                let mention = format!("@{}", upload.name);
+                draft.uploads.push(upload);
+                mention
             }
             _ => return Err(unsupported()),
         };
-        let touches = !words.starts_with(char::is_whitespace)
+        let would_run_on = !words.starts_with(char::is_whitespace)
             && draft.text.ends_with(|c: char| !c.is_whitespace());
-        if touches && !words.is_empty() {
+        if would_run_on && !words.is_empty() {
             draft
                 .text
                 .push(if is_text && after_text { '\n' } else { ' ' });
         }
         draft.text.push_str(&words);
-        draft
-            .uploads
-            .extend(file.map(|(name, media_type, bytes)| Upload {
-                name,
-                media_type,
-                bytes,
-            }));
         after_text = is_text;
     }
     // A goal takes no attachments, but the paths in its objective still lead to the files.
@@ -71,6 +53,22 @@ pub fn draft(blocks: Vec<ContentBlock>) -> Result<Draft, Refusal> {
             .retain(|upload| !std::path::Path::new(&upload.name).is_file());
     }
     Ok(draft)
+}
+
+fn embedded_file(resource: EmbeddedResourceResource) -> Result<Upload, Refusal> {
+    match resource {
+        EmbeddedResourceResource::TextResourceContents(file) => Ok(Upload {
+            name: place(&file.uri),
+            media_type: file.mime_type,
+            bytes: file.text.into(),
+        }),
+        EmbeddedResourceResource::BlobResourceContents(file) => Ok(Upload {
+            name: place(&file.uri),
+            media_type: file.mime_type,
+            bytes: decode(&file.blob)?,
+        }),
+        _ => Err(unsupported()),
+    }
 }
 
 fn unsupported() -> Refusal {
@@ -85,57 +83,46 @@ fn decode(data: &str) -> Result<Vec<u8>, Refusal> {
 
 /// A file's path, with the lines that a selection names. Any other address stays as it is.
 fn place(uri: &str) -> String {
-    let file = Url::parse(uri)
-        .ok()
-        .filter(|url| url.scheme() == "file")
-        .and_then(|url| {
-            let lines = url
-                .fragment()
-                .map(|lines| format!("#{lines}"))
-                .unwrap_or_default();
-            Some(format!("{}{lines}", url.to_file_path().ok()?.display()))
-        });
-    file.unwrap_or_else(|| uri.to_owned())
+    if let Ok(url) = Url::parse(uri)
+        && url.scheme() == "file"
+        && let Ok(path) = url.to_file_path()
+    {
+        return match url.fragment() {
+            Some(lines) => format!("{}#{lines}", path.display()),
+            None => path.display().to_string(),
+        };
+    }
+    uri.to_owned()
 }
 
-/// They are not trusted, so their tools ask before they run.
+/// An editor's servers are not trusted, so their tools ask before they run.
 pub fn mcp_servers(servers: Vec<McpServer>) -> Result<BTreeMap<String, McpConfig>, Refusal> {
-    let configs = servers.into_iter().map(|server| match server {
-        McpServer::Stdio(server) => {
-            let command = Some(server.command.to_string_lossy().into_owned());
-            let env = server
-                .env
-                .into_iter()
-                .map(|variable| (variable.name, variable.value))
-                .collect();
-            Ok((
-                server.name,
-                McpConfig {
-                    command,
-                    args: server.args,
-                    env,
-                    ..McpConfig::default()
-                },
-            ))
-        }
-        McpServer::Http(server) => {
-            let headers = server
-                .headers
-                .into_iter()
-                .map(|header| (header.name, header.value))
-                .collect();
-            Ok((
-                server.name,
-                McpConfig {
-                    url: Some(server.url),
-                    headers,
-                    ..McpConfig::default()
-                },
-            ))
-        }
-        _ => Err(Refusal::invalid(
-            "an MCP server must use stdio or streamable HTTP, not SSE",
-        )),
-    });
-    configs.collect()
+    let mut configs = BTreeMap::new();
+    for server in servers {
+        let mut config = McpConfig::default();
+        let name = match server {
+            McpServer::Stdio(server) => {
+                config.command = Some(server.command.to_string_lossy().into_owned());
+                config.args = server.args;
+                for variable in server.env {
+                    config.env.insert(variable.name, variable.value);
+                }
+                server.name
+            }
+            McpServer::Http(server) => {
+                config.url = Some(server.url);
+                for header in server.headers {
+                    config.headers.insert(header.name, header.value);
+                }
+                server.name
+            }
+            _ => {
+                return Err(Refusal::invalid(
+                    "an MCP server must use stdio or streamable HTTP, not SSE",
+                ));
+            }
+        };
+        configs.insert(name, config);
+    }
+    Ok(configs)
 }

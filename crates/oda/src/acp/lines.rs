@@ -8,7 +8,7 @@ use futures_util::{Sink, Stream, sink, stream};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
 const MAX_LINE_BYTES: u64 = 64 << 20;
-/// It stands for a line that cannot be taken in. It is no JSON, so the client gets a parse error that quotes it.
+/// This text stands for a line that cannot be taken in. It is no JSON, so the client gets a parse error that quotes it.
 const UNREADABLE: &str = "a message must be UTF-8, on one line of at most 64 MiB";
 
 /// Set once the client has closed its end of standard output.
@@ -21,15 +21,11 @@ pub fn standard_streams(
     let outgoing = sink::unfold(
         (tokio::io::stdout(), closed),
         |(mut out, closed), line: String| async move {
-            let written = async {
-                out.write_all((line + "\n").as_bytes())
-                    .await
-                    .and(out.flush().await)
-            }
-            .await;
-            if written
-                .as_ref()
-                .is_err_and(|error| error.kind() == ErrorKind::BrokenPipe)
+            let written = out.write_all((line + "\n").as_bytes()).await;
+            let flushed = out.flush().await;
+            let written = written.and(flushed);
+            if let Err(error) = &written
+                && error.kind() == ErrorKind::BrokenPipe
             {
                 let _ = closed.set(());
             }
@@ -55,14 +51,15 @@ async fn next_line(input: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Option
             is_too_long = true;
             continue;
         }
-        match str::from_utf8(&bytes)
-            .ok()
-            .filter(|_| !is_too_long)
-            .map(|line| line.trim_start_matches('\u{feff}').trim())
-        {
-            Some("") if length == 0 => return Ok(None),
-            Some("") => {}
-            line => return Ok(Some(line.unwrap_or(UNREADABLE).to_owned())),
+        let line = match str::from_utf8(&bytes) {
+            Ok(line) if !is_too_long => line.trim_start_matches('\u{feff}').trim(),
+            _ => UNREADABLE,
+        };
+        if !line.is_empty() {
+            return Ok(Some(line.to_owned()));
+        }
+        if length == 0 {
+            return Ok(None);
         }
     }
 }

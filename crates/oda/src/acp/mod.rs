@@ -30,7 +30,8 @@ pub async fn serve(options: Options, choices: Choices) -> Ending {
         ..options
     })?;
     show_start(&host);
-    let (agent, pipe_closed) = (&Agent::new(host.clone()), lines::Closed::default());
+    let agent = &Agent::new(host.clone());
+    let pipe_closed = lines::Closed::default();
     let connection = agent_client_protocol::Agent
         .v1()
         .name("oda")

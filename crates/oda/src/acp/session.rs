@@ -16,13 +16,12 @@ use tokio::sync::mpsc::{UnboundedReceiver, WeakUnboundedSender};
 
 use super::updates::{self, Updates};
 use super::{calls, error};
-
 use crate::run::asking::answer;
 
 pub type Client = ConnectionTo<agent_client_protocol::Client>;
 type Reply = Box<Responder<PromptResponse>>;
 
-pub enum Mail {
+pub enum SessionMail {
     Prompt(Draft, Reply),
     Cancel,
     Answer(CallId, Answer),
@@ -35,7 +34,7 @@ pub struct Session {
     client: Client,
     follower: Follower,
     updates: Updates,
-    /// The last one that the follower gave.
+    /// The last view that the follower gave.
     view: View,
     asked: Option<Asking>,
     /// Prompts whose work is not over, and the view before them.
@@ -105,10 +104,9 @@ impl Session {
                 "These messages wait, and will run before your next one:\n{items}"
             ));
         }
-        if view
-            .goal
-            .as_ref()
-            .is_some_and(|goal| goal.goal.state == GoalState::Active && !goal.going)
+        if let Some(goal) = &view.goal
+            && goal.goal.state == GoalState::Active
+            && !goal.going
         {
             self.say("The goal is on hold. `/goal resume` goes on with it.");
         }
@@ -117,8 +115,8 @@ impl Session {
 
     pub async fn run(
         mut self,
-        mailbox: WeakUnboundedSender<Mail>,
-        mut mail: UnboundedReceiver<Mail>,
+        mailbox: WeakUnboundedSender<SessionMail>,
+        mut mail: UnboundedReceiver<SessionMail>,
     ) {
         self.tell([updates::commands()]);
         let refusal = loop {
@@ -137,40 +135,47 @@ impl Session {
         // The chat can no longer be read, and every prompt is told why.
         self.end(&Err(refusal.clone()));
         while let Some(mail) = mail.recv().await {
-            if let Mail::Prompt(_, reply) = mail {
+            if let SessionMail::Prompt(_, reply) = mail {
                 let _ = reply.respond_with_error(error(refusal.clone()));
             }
         }
     }
 
-    async fn take(&mut self, mail: Mail) {
+    async fn take(&mut self, mail: SessionMail) {
         match mail {
-            Mail::Prompt(draft, reply) => self.prompt(draft, reply).await,
-            Mail::Withdrawn(call)
-                if self
-                    .view
-                    .asking
-                    .as_ref()
-                    .is_none_or(|asking| asking.call != call) => {}
-            Mail::Cancel | Mail::Withdrawn(_) => {
-                self.cancelled = !self.waiting.is_empty();
-                let _ = self.chat.command(Command::Stop { turn: None }).await;
+            SessionMail::Prompt(draft, reply) => self.prompt(draft, reply).await,
+            SessionMail::Cancel => self.stop().await,
+            SessionMail::Withdrawn(call) => {
+                if let Some(asking) = &self.view.asking
+                    && asking.call == call
+                {
+                    self.stop().await;
+                }
             }
-            // It is refused if the turn was stopped meanwhile, which the client knows.
-            Mail::Answer(call, answer) => {
-                drop(self.chat.command(Command::Answer { call, answer }).await)
+            SessionMail::Answer(call, answer) => {
+                // The answer is refused if the turn was stopped meanwhile, which the client knows.
+                let _ = self.chat.command(Command::Answer { call, answer }).await;
             }
         }
     }
 
+    async fn stop(&mut self) {
+        self.cancelled = !self.waiting.is_empty();
+        let _ = self.chat.command(Command::Stop { turn: None }).await;
+    }
+
+    /// What the chat asks, unless another copy has to answer it.
+    fn asking_here(&self) -> Option<&Asking> {
+        if self.view.held_elsewhere {
+            return None;
+        }
+        self.view.asking.as_ref()
+    }
+
     /// The model's own question, if one is open here.
     fn open_question(&self) -> Option<&Asking> {
-        let asking = self
-            .view
-            .asking
-            .as_ref()
-            .filter(|_| !self.view.held_elsewhere);
-        asking.filter(|asking| matches!(asking.question, Question::Open { .. }))
+        self.asking_here()
+            .filter(|asking| matches!(asking.question, Question::Open { .. }))
     }
 
     async fn prompt(&mut self, mut draft: Draft, reply: Reply) {
@@ -179,7 +184,11 @@ impl Session {
             self.updates.was_cut_off = false;
         }
         let goal_command = GoalCommand::parse(&draft.text);
-        let question = self.open_question().filter(|_| goal_command.is_none());
+        // A goal command is never the answer to a question.
+        let question = match goal_command {
+            Some(_) => None,
+            None => self.open_question(),
+        };
         let accepted = match question {
             Some(_) if !draft.uploads.is_empty() => Err(Refusal::invalid(
                 "answer the question in words first, and send the files after that",
@@ -198,7 +207,9 @@ impl Session {
             }
         };
         match accepted {
-            Err(refusal) => drop(reply.respond_with_error(error(refusal))),
+            Err(refusal) => {
+                let _ = reply.respond_with_error(error(refusal));
+            }
             Ok(Accepted::Reply(text)) => {
                 // The transcript tells what any other goal command did.
                 let changed = self.chat.view().await.is_ok_and(|view| view != self.view);
@@ -221,11 +232,10 @@ impl Session {
         self.tell(updates);
         let Event::View { view } = event else { return };
         self.view = *view;
-        let question = self
-            .open_question()
-            .filter(|_| !self.cancelled)
-            .map(|asking| &asking.question);
-        if let Some(Question::Open { text, options }) = question {
+        if !self.cancelled
+            && let Some(asking) = self.open_question()
+            && let Question::Open { text, options } = &asking.question
+        {
             // Not every editor can ask for free text, so the prompt ends and the next one is the answer.
             let options: String = options
                 .iter()
@@ -263,13 +273,11 @@ impl Session {
     }
 
     /// Puts an approval to the user once. Anything but a clear yes is a no.
-    fn ask(&mut self, mailbox: &WeakUnboundedSender<Mail>) {
-        let asking = self
-            .view
-            .asking
-            .as_ref()
-            .filter(|_| !self.view.held_elsewhere && self.asked != self.view.asking);
-        let Some(asking) = asking.cloned() else {
+    fn ask(&mut self, mailbox: &WeakUnboundedSender<SessionMail>) {
+        if self.asked == self.view.asking {
+            return;
+        }
+        let Some(asking) = self.asking_here().cloned() else {
             return;
         };
         let Question::Approval(approval) = &asking.question else {
@@ -285,25 +293,25 @@ impl Session {
         );
         let request =
             RequestPermissionRequest::new(self.chat.id().to_string(), shown, options(approval));
-        let (answered, mailbox) = (
-            self.client.send_request(request).block_task(),
-            mailbox.clone(),
-        );
+        let answered = self.client.send_request(request).block_task();
+        let mailbox = mailbox.clone();
         tokio::spawn(async move {
             let mail = match answered.await.map(|response| response.outcome) {
                 Ok(RequestPermissionOutcome::Selected(chosen)) => {
                     match chosen.option_id.to_string().as_str() {
-                        "once" => Mail::Answer(call, Answer::AllowOnce),
-                        "chat" => Mail::Answer(call, Answer::AllowForChat),
-                        _ => Mail::Answer(call, Answer::Refuse),
+                        "once" => SessionMail::Answer(call, Answer::AllowOnce),
+                        "chat" => SessionMail::Answer(call, Answer::AllowForChat),
+                        _ => SessionMail::Answer(call, Answer::Refuse),
                     }
                 }
-                Ok(RequestPermissionOutcome::Cancelled) => Mail::Withdrawn(call),
+                Ok(RequestPermissionOutcome::Cancelled) => SessionMail::Withdrawn(call),
                 // An editor that has closed has refused nothing.
                 Err(error) if agent_client_protocol::is_incoming_transport_closed(&error) => return,
-                _ => Mail::Answer(call, Answer::Refuse),
+                _ => SessionMail::Answer(call, Answer::Refuse),
             };
-            mailbox.upgrade().map(|mailbox| mailbox.send(mail));
+            if let Some(mailbox) = mailbox.upgrade() {
+                let _ = mailbox.send(mail);
+            }
         });
     }
 }

@@ -15,6 +15,7 @@ use oda_core::{
 
 use super::calls;
 use crate::cli::spelling;
+use crate::output::TURN_INTERRUPTED;
 
 #[derive(Default)]
 pub struct Updates {
@@ -22,7 +23,8 @@ pub struct Updates {
     /// Messages that the editor sent, and so shows already.
     own: HashSet<MessageId>,
     /// How much of the streaming reply's text and reasoning is out.
-    sent_bytes: [usize; 2],
+    sent_text_bytes: usize,
+    sent_reasoning_bytes: usize,
     /// The last update was the agent's text, which more text would run on from.
     in_text: bool,
     /// By entry. Each keeps only the end of its output.
@@ -73,117 +75,159 @@ impl Updates {
     }
 
     fn text(&mut self, text: &str, begins: bool) -> SessionUpdate {
-        let gap = if std::mem::replace(&mut self.in_text, true) && begins {
-            "\n\n"
-        } else {
-            ""
-        };
+        let gap = if self.in_text && begins { "\n\n" } else { "" };
+        self.in_text = true;
         SessionUpdate::AgentMessageChunk(ContentChunk::new(format!("{gap}{text}").into()))
     }
 
-    fn stream(&mut self, channel: Channel, more: &str) -> Option<SessionUpdate> {
-        let sent = &mut self.sent_bytes[usize::from(channel == Channel::Reasoning)];
-        let begins = std::mem::replace(sent, *sent + more.len()) == 0;
-        (!more.is_empty()).then(|| match channel {
-            Channel::Reasoning => SessionUpdate::AgentThoughtChunk(ContentChunk::new(more.into())),
-            _ => self.text(more, begins),
-        })
+    fn stream(&mut self, channel: Channel, more: &str) -> Vec<SessionUpdate> {
+        if more.is_empty() {
+            return Vec::new();
+        }
+        if channel == Channel::Reasoning {
+            self.sent_reasoning_bytes += more.len();
+            let chunk = ContentChunk::new(more.into());
+            return vec![SessionUpdate::AgentThoughtChunk(chunk)];
+        }
+        let begins = self.sent_text_bytes == 0;
+        self.sent_text_bytes += more.len();
+        vec![self.text(more, begins)]
     }
 
     /// In a replay, a call's output is sent only with its result.
     pub fn of(&mut self, event: &Event, is_replay: bool) -> Vec<SessionUpdate> {
+        let mut updates = Vec::new();
         match event {
             Event::Entries { entries } => {
-                entries.iter().flat_map(|entry| self.entry(entry)).collect()
+                for entry in entries {
+                    updates.extend(self.entry(entry));
+                }
             }
             Event::Delta {
                 channel: Channel::Draft,
                 ..
-            } => Vec::new(),
+            } => {}
             Event::Delta {
                 channel: Channel::Output,
                 entry,
                 text,
             } => {
-                let update = self
-                    .open_calls
-                    .get_mut(entry)
-                    .map(|call| calls::printed(call, text));
-                update.filter(|_| !is_replay).into_iter().collect()
+                if let Some(call) = self.open_calls.get_mut(entry) {
+                    let update = calls::printed(call, text);
+                    if !is_replay {
+                        updates.push(update);
+                    }
+                }
             }
-            Event::Delta { channel, text, .. } => self.stream(*channel, text).into_iter().collect(),
+            Event::Delta { channel, text, .. } => return self.stream(*channel, text),
             Event::Progress {
                 entry, progress, ..
             } => {
-                let update = self
-                    .open_calls
-                    .get(entry)
-                    .and_then(|call| calls::progress(call, progress, &self.cwd));
+                if let Some(call) = self.open_calls.get(entry)
+                    && let Some(update) = calls::progress(call, progress, &self.cwd)
+                {
+                    updates.push(update);
+                }
                 if progress.result.is_some() {
                     self.open_calls.remove(entry);
                 }
-                update.into_iter().collect()
             }
-            Event::View { view } => self.view(view),
+            Event::View { view } => return self.view(view),
             Event::Reset => {
-                let calls = std::mem::take(&mut self.open_calls)
-                    .into_values()
-                    .map(|call| calls::lost(&call));
-                calls
-                    .chain([self.say(
-                        "Not all of the above was saved. Load the chat again to see what was.",
-                    )])
-                    .collect()
+                for (_, call) in self.open_calls.drain() {
+                    updates.push(calls::lost(&call));
+                }
+                let words = "Not all of the above was saved. Load the chat again to see what was.";
+                updates.push(self.say(words));
             }
         }
+        updates
     }
 
     fn entry(&mut self, entry: &Entry) -> Vec<SessionUpdate> {
         let words = match &entry.body {
-            Body::User { message_id, text, attachments, .. } => {
+            Body::User {
+                message_id,
+                text,
+                attachments,
+                ..
+            } => {
                 self.in_text = false;
-                let files: String = attachments.iter().map(|file| format!("\n[Attached: {}]", file.name)).collect();
-                let chunk = SessionUpdate::UserMessageChunk(ContentChunk::new(format!("{text}{files}").into()));
-                return if self.own.remove(message_id) { Vec::new() } else { vec![chunk] };
+                if self.own.remove(message_id) {
+                    return Vec::new();
+                }
+                let mut text = text.clone();
+                for file in attachments {
+                    text += &format!("\n[Attached: {}]", file.name);
+                }
+                let chunk = ContentChunk::new(text.into());
+                return vec![SessionUpdate::UserMessageChunk(chunk)];
             }
-            Body::Reply { streaming: true, .. } => {
-                self.sent_bytes = [0; 2];
+            Body::Reply {
+                streaming: true, ..
+            } => {
+                self.sent_text_bytes = 0;
+                self.sent_reasoning_bytes = 0;
                 return Vec::new();
             }
-            Body::Reply { text, reasoning, cut, .. } => {
+            Body::Reply {
+                text,
+                reasoning,
+                cut,
+                ..
+            } => {
                 self.was_cut_off = *cut == Some(Cut::Limit);
-                let [text_sent, reasoning_sent] = self.sent_bytes;
-                let rest =
-                    [(Channel::Reasoning, reasoning.get(reasoning_sent..)), (Channel::Text, text.get(text_sent..))];
-                return rest.into_iter().filter_map(|(channel, more)| self.stream(channel, more?)).collect();
+                let more_reasoning = reasoning.get(self.sent_reasoning_bytes..);
+                let more_text = text.get(self.sent_text_bytes..);
+                let mut updates = self.stream(Channel::Reasoning, more_reasoning.unwrap_or(""));
+                updates.extend(self.stream(Channel::Text, more_text.unwrap_or("")));
+                return updates;
             }
             Body::Call(call) => {
                 self.in_text = false;
-                self.open_calls.insert(entry.id.clone(), CallEntry::clone(call));
+                self.open_calls
+                    .insert(entry.id.clone(), CallEntry::clone(call));
                 return vec![calls::announce(call, &self.cwd)];
             }
             Body::Round { round, max_rounds } => format!("**Round {round} of {max_rounds}**"),
-            Body::Goal { event: event @ (GoalEvent::Created | GoalEvent::Edited), goal: Some(goal), .. } => {
+            Body::Goal {
+                event: event @ (GoalEvent::Created | GoalEvent::Edited),
+                goal: Some(goal),
+                ..
+            } => {
                 format!("**Goal {}:** {}", event.as_str(), goal.objective)
             }
             Body::Goal { event, .. } => format!("**Goal {}.**", event.as_str()),
             Body::Closing { text } => text.clone(),
-            Body::FailedRequest { message, retry_at: Some(_) } => format!("{message} Trying again."),
+            Body::FailedRequest {
+                message,
+                retry_at: Some(_),
+            } => format!("{message} Trying again."),
             Body::Compaction { .. } => "The context was compacted.".to_owned(),
-            Body::TurnEnd { outcome: Outcome::Interrupted, .. } => {
-                "This turn was interrupted. Everything saved is kept, and nothing is run again by itself.".to_owned()
+            Body::TurnEnd {
+                outcome: Outcome::Interrupted,
+                ..
+            } => TURN_INTERRUPTED.to_owned(),
+            Body::Branch { parent } => {
+                format!("Branched from {}; both work on the same files.", parent.id)
             }
-            Body::Branch { parent } => format!("Branched from {}; both work on the same files.", parent.id),
             Body::Notice { notice } => notice.to_string(),
-            Body::FailedRequest { .. } | Body::TurnEnd { .. } | Body::Changes { .. } => return Vec::new(),
+            Body::FailedRequest { .. } | Body::TurnEnd { .. } | Body::Changes { .. } => {
+                return Vec::new();
+            }
         };
         vec![self.say(&words)]
     }
 
     fn view(&mut self, view: &View) -> Vec<SessionUpdate> {
-        let (old, mut updates) = (self.view.replace(view.clone()), Vec::new());
+        let old = self.view.replace(view.clone());
         let old = old.as_ref();
-        if old.map_or(!view.plan.is_empty(), |old| old.plan != view.plan) {
+        let mut updates = Vec::new();
+        let plan_changed = match old {
+            Some(old) => old.plan != view.plan,
+            None => !view.plan.is_empty(),
+        };
+        if plan_changed {
             let entries = view.plan.iter().map(|item| {
                 let status = match item.status {
                     PlanStatus::Todo => PlanEntryStatus::Pending,
@@ -205,21 +249,19 @@ impl Updates {
                 mode,
             )));
         }
-        if let Some(window) = view
-            .context
-            .window
-            .filter(|_| old.is_none_or(|old| old.usage != view.usage))
+        if old.is_none_or(|old| old.usage != view.usage)
+            && let Some(window) = view.context.window
         {
             let cost = view.usage.cost.map(|cost| Cost::new(cost, "USD"));
             updates.push(SessionUpdate::UsageUpdate(
                 UsageUpdate::new(view.context.tokens, window).cost(cost),
             ));
         }
-        let notices = view
-            .notices
-            .iter()
-            .filter(|notice| old.is_none_or(|old| !old.notices.contains(notice)));
-        updates.extend(notices.map(|notice| self.say(&notice.to_string())));
+        for notice in &view.notices {
+            if old.is_none_or(|old| !old.notices.contains(notice)) {
+                updates.push(self.say(&notice.to_string()));
+            }
+        }
         updates
     }
 }

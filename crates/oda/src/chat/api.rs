@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 /// Longer than any answer takes, apart from one that waits for a local model's download.
-const PATIENCE: Duration = Duration::from_secs(60);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Api {
@@ -57,12 +57,10 @@ impl Api {
 
     /// An app is looked up anew each time, so that the token never goes to a port that it has left.
     pub async fn port(&self) -> Result<u16, Refusal> {
-        if let Some(port) = self
-            .own_port
-            .get()
-            .copied()
-            .or_else(|| running_port(self.host.paths()))
-        {
+        if let Some(port) = self.own_port.get() {
+            return Ok(*port);
+        }
+        if let Some(port) = running_port(self.host.paths()) {
             return Ok(port);
         }
         let serve = async || {
@@ -90,13 +88,11 @@ impl Api {
         path: &str,
         body: &Value,
     ) -> Result<T, Refusal> {
-        let request = self.request(method, path).await?.timeout(PATIENCE);
-        let response = answer(if body.is_null() {
-            request
-        } else {
-            request.json(body)
-        })
-        .await?;
+        let mut request = self.request(method, path).await?.timeout(REQUEST_TIMEOUT);
+        if !body.is_null() {
+            request = request.json(body);
+        }
+        let response = answer(request).await?;
         let bytes = response.bytes().await.map_err(lost)?;
         serde_json::from_slice(if bytes.is_empty() { b"null" } else { &bytes }).map_err(foreign)
     }
@@ -133,8 +129,7 @@ pub async fn answer(request: RequestBuilder) -> Result<Response, Refusal> {
     if response.status().is_success() {
         return Ok(response);
     }
-    Err(
-        serde_json::from_slice(&response.bytes().await.map_err(lost)?)
-            .map_or_else(foreign, |Refused { error }| error),
-    )
+    let bytes = response.bytes().await.map_err(lost)?;
+    let refused: Refused = serde_json::from_slice(&bytes).map_err(foreign)?;
+    Err(refused.error)
 }

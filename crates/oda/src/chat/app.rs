@@ -8,20 +8,20 @@ use tokio::sync::mpsc::{Sender, UnboundedSender};
 
 use super::api::Api;
 use super::calls;
-use super::completion::Completion;
+use super::completion::Completer;
 use super::composer::Composer;
-use super::link::{News, Order};
+use super::dispatcher::{AppNews, Order};
 use super::lists;
 use super::picker::Picker;
 use super::scroll::Scroll;
-use super::text::{BAD, BOLD, DIM, PLAIN, Row, WARN, hang, piece, prose};
+use super::text::{BAD, BOLD, DIM, PLAIN, Row, WARN, hang, prose, span};
 use crate::cli::spelling;
 
 pub const QUEUE_TITLE: &str = "Waiting messages";
 
 pub struct App {
     pub api: Api,
-    pub news: Sender<News>,
+    pub news: Sender<AppNews>,
     orders: UnboundedSender<Order>,
     pub width: usize,
     cwd: String,
@@ -32,7 +32,7 @@ pub struct App {
     pub scroll: Scroll,
     pub composer: Composer,
     pub uploads: Vec<Upload>,
-    pub completion: Completion,
+    pub completion: Completer,
     pub picker: Option<Picker>,
     /// The waiting message that is in the box, and the draft that it displaced.
     pub editing: Option<(MessageId, String)>,
@@ -49,20 +49,30 @@ pub struct App {
     pub bell: bool,
 }
 
+fn ends_goal(body: &Body) -> bool {
+    matches!(
+        body,
+        Body::Goal {
+            event: GoalEvent::Completed | GoalEvent::Blocked,
+            ..
+        }
+    )
+}
+
 /// With `~` for the home folder.
 fn short_path(path: &str) -> String {
-    let rest = std::env::home_dir()
-        .and_then(|home| Some(Path::new(path).strip_prefix(home).ok()?.to_owned()));
-    rest.map_or_else(
-        || path.to_owned(),
-        |rest| Path::new("~").join(rest).display().to_string(),
-    )
+    if let Some(home) = std::env::home_dir()
+        && let Ok(rest) = Path::new(path).strip_prefix(home)
+    {
+        return Path::new("~").join(rest).display().to_string();
+    }
+    path.to_owned()
 }
 
 impl App {
     pub fn new(
         api: Api,
-        news: Sender<News>,
+        news: Sender<AppNews>,
         orders: UnboundedSender<Order>,
         cwd: String,
         width: usize,
@@ -80,7 +90,7 @@ impl App {
             scroll: Scroll::default(),
             composer: Composer::new(),
             uploads: Vec::new(),
-            completion: Completion::default(),
+            completion: Completer::default(),
             picker: None,
             editing: None,
             draft_is_older: false,
@@ -92,7 +102,7 @@ impl App {
             bell: false,
         };
         let about = format!(" {} · {}", env!("CARGO_PKG_VERSION"), short_path(&app.cwd));
-        let mut rows = hang(piece("Oda", BOLD), &about, DIM, width);
+        let mut rows = hang(span("Oda", BOLD), &about, DIM, width);
         if !app.was_alone {
             rows.extend(prose(
                 "Joined to the running app, so work goes on after you leave.",
@@ -113,10 +123,10 @@ impl App {
     }
 
     pub fn settings(&self) -> Settings {
-        self.view.as_ref().map_or_else(
-            || self.chosen.clone().or(&self.defaults),
-            |view| view.settings.clone(),
-        )
+        match &self.view {
+            Some(view) => view.settings.clone(),
+            None => self.chosen.clone().or(&self.defaults),
+        }
     }
 
     pub fn is_working(&self) -> bool {
@@ -126,11 +136,10 @@ impl App {
     }
 
     pub fn asking(&self) -> Option<&Asking> {
-        self.view
-            .as_ref()
-            .filter(|view| !view.held_elsewhere)?
-            .asking
-            .as_ref()
+        match &self.view {
+            Some(view) if !view.held_elsewhere => view.asking.as_ref(),
+            _ => None,
+        }
     }
 
     /// Prints after everything that has happened so far.
@@ -144,38 +153,40 @@ impl App {
     }
 
     fn warn(&mut self, text: &str) {
-        self.print(hang(piece("! ", WARN), text, PLAIN, self.width));
+        self.print(hang(span("! ", WARN), text, PLAIN, self.width));
     }
 
     pub fn refuse(&mut self, refusal: &Refusal) {
         self.print(hang(
-            piece("✗ ", BAD),
+            span("✗ ", BAD),
             &refusal.to_string(),
             PLAIN,
             self.width,
         ));
     }
 
-    pub fn take_news(&mut self, news: News) {
-        if self.api.is_alone() && !std::mem::replace(&mut self.was_alone, true) {
+    pub fn take_news(&mut self, news: AppNews) {
+        if self.api.is_alone() && !self.was_alone {
+            self.was_alone = true;
             self.warn("The app has ended, so this terminal runs the chat now.");
         }
         match news {
-            News::Blank(chosen) => {
+            AppNews::Blank(chosen) => {
                 if self.leave_chat() {
                     self.say("── New chat");
                 }
                 self.chosen = chosen;
             }
-            News::Defaults(defaults, problem) => {
+            AppNews::Defaults(defaults, problem) => {
                 self.defaults = defaults;
-                problem
-                    .filter(|_| self.chosen.model.is_none())
-                    .into_iter()
-                    .for_each(|why| self.warn(&why.message));
+                if self.chosen.model.is_none()
+                    && let Some(problem) = problem
+                {
+                    self.warn(&problem.message);
+                }
             }
-            News::Created(view) => self.take_view(view),
-            News::Opened(view, page) => {
+            AppNews::Created(view) => self.take_view(view),
+            AppNews::Opened(view, page) => {
                 self.leave_chat();
                 let folder = if view.cwd == self.cwd {
                     String::new()
@@ -186,56 +197,58 @@ impl App {
                 self.take_page(page);
                 self.take_view(view);
             }
-            News::Event(Event::View { view }) => {
+            AppNews::Event(Event::View { view }) => {
                 self.lost = false;
                 self.take_view(view);
             }
-            News::Event(event) => {
-                if let Event::Entries { entries } = &event {
-                    self.bell |= entries.iter().any(|entry| {
-                        matches!(
-                            entry.body,
-                            Body::Goal {
-                                event: GoalEvent::Completed | GoalEvent::Blocked,
-                                ..
-                            }
-                        )
-                    });
+            AppNews::Event(event) => {
+                if let Event::Entries { entries } = &event
+                    && entries.iter().any(|entry| ends_goal(&entry.body))
+                {
+                    self.bell = true;
                 }
                 self.apply(&event);
             }
-            News::Rewound(page) => {
+            AppNews::Rewound(page) => {
                 self.scroll.leave(now(), self.width);
                 self.warn("Not all of the above was saved. Here is the chat as it was saved.");
                 self.take_page(page);
             }
-            News::Lost => self.lost = true,
-            News::Closed(refusal) => {
+            AppNews::Lost => self.lost = true,
+            AppNews::Closed(refusal) => {
                 self.refuse(&refusal);
                 self.order(Order::New);
             }
-            News::Said(text) => self.print(prose(&text, PLAIN, self.width)),
-            News::Refused(refusal) => {
-                self.picker.take_if(|picker| picker.items.is_none());
+            AppNews::Said(text) => self.print(prose(&text, PLAIN, self.width)),
+            AppNews::Refused(refusal) => {
+                if let Some(picker) = &self.picker
+                    && picker.items.is_none()
+                {
+                    self.picker = None;
+                }
                 self.refuse(&refusal);
             }
-            News::Draft(text, uploads) => {
+            AppNews::Draft(text, uploads) => {
                 self.composer.restore(&text);
                 self.uploads.extend(uploads);
             }
-            News::Items(title, items) => {
-                if let Some(picker) = self.picker.as_mut().filter(|picker| picker.title == title) {
+            AppNews::Items(title, items) => {
+                if let Some(picker) = &mut self.picker
+                    && picker.title == title
+                {
                     picker.replace(items);
                 }
             }
-            News::Paths(query, paths) => self.completion.take_paths(&query, paths),
+            AppNews::Paths(query, paths) => self.completion.take_paths(&query, paths),
         }
     }
 
     /// Says whether there was a chat to leave.
     fn leave_chat(&mut self) -> bool {
         self.scroll.leave(now(), self.width);
-        if let Some(view) = self.view.as_ref().filter(|_| self.is_working()) {
+        if self.is_working()
+            && let Some(view) = &self.view
+        {
             self.say(&format!(
                 "Chat {} goes on working. /chats leads back to it.",
                 view.id
@@ -249,8 +262,9 @@ impl App {
         if let Event::Entries { entries } = event {
             let opens_turn =
                 |body: &Body| matches!(body, Body::User { steer: false, .. } | Body::Round { .. });
-            let opening = entries.iter().rfind(|entry| opens_turn(&entry.body));
-            self.turn_began = opening.map_or(self.turn_began, |entry| entry.time);
+            if let Some(opening) = entries.iter().rfind(|entry| opens_turn(&entry.body)) {
+                self.turn_began = opening.time;
+            }
         }
         self.scroll.apply(event);
     }
@@ -271,40 +285,36 @@ impl App {
 
     fn take_view(&mut self, view: Box<View>) {
         let old = self.view.take();
-        // Another screen, or the end of an app that was started with other defaults, can change them too.
-        if old
-            .as_ref()
-            .is_some_and(|old| old.settings.permissions != view.settings.permissions)
-        {
+        let old = old.as_deref();
+        // Another screen can change the permissions too, and so can the end of an app that was
+        // started with other defaults.
+        if old.is_some_and(|old| old.settings.permissions != view.settings.permissions) {
             self.say(&format!(
                 "Permissions are now {}.",
                 spelling(view.settings.permissions)
             ));
         }
-        for notice in view
-            .notices
-            .iter()
-            .filter(|notice| old.as_ref().is_none_or(|old| !old.notices.contains(notice)))
-        {
-            self.warn(&notice.to_string());
+        for notice in &view.notices {
+            if old.is_none_or(|old| !old.notices.contains(notice)) {
+                self.warn(&notice.to_string());
+            }
         }
-        if let Some(asking) = view
-            .asking
-            .as_ref()
-            .filter(|_| old.is_none_or(|old| old.asking != view.asking))
+        if let Some(asking) = &view.asking
+            && old.is_none_or(|old| old.asking != view.asking)
         {
             self.print(calls::question(asking, self.width));
-            (self.draft_is_older, self.bell) = (!self.composer.is_empty(), true);
+            self.draft_is_older = !self.composer.is_empty();
+            self.bell = true;
         }
-        if let Some(picker) = self
-            .picker
-            .as_mut()
-            .filter(|picker| picker.title == QUEUE_TITLE)
+        if let Some(picker) = &mut self.picker
+            && picker.title == QUEUE_TITLE
         {
-            picker.replace(lists::queue(&view));
+            if view.queue.is_empty() {
+                self.picker = None;
+            } else {
+                picker.replace(lists::queue(&view));
+            }
         }
-        self.picker
-            .take_if(|picker| picker.title == QUEUE_TITLE && view.queue.is_empty());
         self.view = Some(view);
     }
 }

@@ -5,8 +5,8 @@ use oda_core::{
 };
 
 use super::text::{
-    ACCENT, BAD, BOLD, Break, DIM, GOOD, PLAIN, Piece, Row, WARN, clip, count, duration, hang,
-    piece, prose, width_of, wrap,
+    ACCENT, BAD, BOLD, Break, DIM, GOOD, PLAIN, Row, Span, WARN, clip, count, duration, hang,
+    prose, span, width_of, wrap,
 };
 
 const OUTPUT_ROWS: usize = 5;
@@ -32,7 +32,7 @@ pub fn call(call: &CallEntry, now: Time, detail: Detail, width: usize) -> Vec<Ro
         rows.extend(prose(&call.arguments, DIM, width));
     }
     if let Some(Answer::Text { text }) = &call.progress.answer {
-        rows.extend(hang(piece("  › ", ACCENT), text, PLAIN, width));
+        rows.extend(hang(span("  › ", ACCENT), text, PLAIN, width));
     }
     let Some(result) = &call.progress.result else {
         rows.extend(output(&call.output, detail, width));
@@ -60,12 +60,12 @@ fn heading(call: &CallEntry, now: Time, width: usize) -> Row {
     let progress = &call.progress;
     let (mark, mut facts) = match &progress.result {
         Some(result) => outcome(result),
-        None if progress.started_at.is_some() => (piece("◦ ", ACCENT), Vec::new()),
-        None => (piece("◦ ", DIM), Vec::new()),
+        None if progress.started_at.is_some() => (span("◦ ", ACCENT), Vec::new()),
+        None => (span("◦ ", DIM), Vec::new()),
     };
     match progress.answer {
-        Some(Answer::AllowOnce) => facts.push(piece("  allowed once", DIM)),
-        Some(Answer::AllowForChat) => facts.push(piece("  allowed for this chat", DIM)),
+        Some(Answer::AllowOnce) => facts.push(span("  allowed once", DIM)),
+        Some(Answer::AllowForChat) => facts.push(span("  allowed for this chat", DIM)),
         _ => {}
     }
     let took_ms = progress.started_at.map_or(0, |start| {
@@ -75,30 +75,33 @@ fn heading(call: &CallEntry, now: Time, width: usize) -> Row {
         .result
         .as_ref()
         .is_some_and(|result| result.status == CallStatus::ToolOutcomeUnknown);
-    facts.extend(
-        (took_ms >= 2000 && !is_unknown).then(|| piece(format!("  {}", duration(took_ms)), DIM)),
-    );
+    if took_ms >= 2000 && !is_unknown {
+        facts.push(span(format!("  {}", duration(took_ms)), DIM));
+    }
     let subject = match &progress.intent {
         Some(Intent::Check { command }) => format!(" check: {command}"),
         _ => format!(" {}", call.subject),
     };
     let named = vec![
         mark,
-        piece(&call.name, BOLD),
-        piece(subject.trim_end(), PLAIN),
+        span(&call.name, BOLD),
+        span(subject.trim_end(), PLAIN),
     ];
     let mut row = clip(named, width.saturating_sub(width_of(&facts)));
     row.extend(facts);
     row
 }
 
-fn outcome(result: &ToolResult) -> (Piece, Vec<Piece>) {
-    let said = |text: &str, style| (piece("• ", style), vec![piece(format!("  {text}"), style)]);
+fn outcome(result: &ToolResult) -> (Span, Vec<Span>) {
+    let said = |text: &str, style| (span("• ", style), vec![span(format!("  {text}"), style)]);
     match (result.status, result.exit_code) {
-        (CallStatus::Ok, _) => (
-            piece("• ", GOOD),
-            result.change.iter().flat_map(tally).collect(),
-        ),
+        (CallStatus::Ok, _) => {
+            let facts = match &result.change {
+                Some(change) => tally(change).to_vec(),
+                None => Vec::new(),
+            };
+            (span("• ", GOOD), facts)
+        }
         (CallStatus::Error, Some(code)) => said(&format!("exit code {code}"), BAD),
         (CallStatus::Error, None) => said("failed", BAD),
         (CallStatus::Aborted, _) => said("stopped", DIM),
@@ -110,15 +113,15 @@ fn outcome(result: &ToolResult) -> (Piece, Vec<Piece>) {
     }
 }
 
-pub fn tally(change: &FileChange) -> [Piece; 2] {
+pub fn tally(change: &FileChange) -> [Span; 2] {
     [
-        piece(format!("  +{}", change.added), GOOD),
-        piece(format!(" −{}", change.removed), BAD),
+        span(format!("  +{}", change.added), GOOD),
+        span(format!(" −{}", change.removed), BAD),
     ]
 }
 
 fn left_out(lines: usize, which: &str) -> Row {
-    piece(format!("  … {} · /output", count(lines, which)), DIM).into()
+    span(format!("  … {} · /output", count(lines, which)), DIM).into()
 }
 
 fn output(text: &str, detail: Detail, width: usize) -> Vec<Row> {
@@ -128,7 +131,7 @@ fn output(text: &str, detail: Detail, width: usize) -> Vec<Row> {
         .lines()
         .map(|line| line.trim_end().rsplit('\r').next().unwrap_or(line));
     if detail == Detail::Whole {
-        return lines.map(|line| piece(line, PLAIN).into()).collect();
+        return lines.map(|line| span(line, PLAIN).into()).collect();
     }
     let total = lines.clone().count();
     let skipped = if total > OUTPUT_ROWS + 1 {
@@ -136,14 +139,14 @@ fn output(text: &str, detail: Detail, width: usize) -> Vec<Row> {
     } else {
         0
     };
-    let shown = lines
-        .skip(skipped)
-        .map(|line| clip(vec![piece("  ", PLAIN), piece(line, DIM)], width));
-    (skipped > 0)
-        .then(|| left_out(skipped, "earlier line"))
-        .into_iter()
-        .chain(shown)
-        .collect()
+    let mut rows = Vec::new();
+    if skipped > 0 {
+        rows.push(left_out(skipped, "earlier line"));
+    }
+    for line in lines.skip(skipped) {
+        rows.push(clip(vec![span("  ", PLAIN), span(line, DIM)], width));
+    }
+    rows
 }
 
 fn diff(change: &FileChange, detail: Detail, width: usize) -> Vec<Row> {
@@ -153,33 +156,38 @@ fn diff(change: &FileChange, detail: Detail, width: usize) -> Vec<Row> {
     } else {
         DIFF_ROWS
     };
-    let (mut rows, mut old, mut new) = (Vec::new(), 0, 0);
+    let mut rows = Vec::new();
+    let mut old_number: u64 = 0;
+    let mut new_number: u64 = 0;
     for line in text.lines().take(limit) {
-        let (number, style) = match line.chars().next() {
+        let sign = line.chars().next();
+        let (number, style) = match sign {
             Some('@') => {
-                let start = |sign| {
-                    line.split([' ', ','])
-                        .find_map(|word| word.strip_prefix(sign)?.parse().ok())
-                };
-                (old, new) = (start('-').unwrap_or(1_u64), start('+').unwrap_or(1));
-                rows.extend((!rows.is_empty()).then(|| piece("     ⋮", DIM).into()));
+                old_number = hunk_start(line, '-');
+                new_number = hunk_start(line, '+');
+                if !rows.is_empty() {
+                    rows.push(span("     ⋮", DIM).into());
+                }
                 continue;
             }
-            Some('-') => (old, BAD),
-            Some('+') => (new, GOOD),
-            Some(' ') => (new, DIM),
+            Some('-') => (old_number, BAD),
+            Some('+') => (new_number, GOOD),
+            Some(' ') => (new_number, DIM),
             _ => continue,
         };
-        (old, new) = (
-            old + u64::from(style != GOOD),
-            new + u64::from(style != BAD),
-        );
-        let (lead, code) = ([piece(format!("{number:6} "), DIM)], [piece(line, style)]);
+        if sign != Some('+') {
+            old_number += 1;
+        }
+        if sign != Some('-') {
+            new_number += 1;
+        }
+        let lead = [span(format!("{number:6} "), DIM)];
+        let code = [span(line, style)];
         match detail {
             Detail::Brief => rows.push(clip([lead, code].concat(), width)),
             Detail::Whole => rows.extend(wrap(
                 &lead,
-                &[piece("       ", PLAIN)],
+                &[span("       ", PLAIN)],
                 &code,
                 width,
                 Break::Anywhere,
@@ -187,42 +195,51 @@ fn diff(change: &FileChange, detail: Detail, width: usize) -> Vec<Row> {
         }
     }
     let more = text.lines().count().saturating_sub(limit);
-    rows.extend((more > 0).then(|| left_out(more, "more line")));
+    if more > 0 {
+        rows.push(left_out(more, "more line"));
+    }
     rows
+}
+
+/// The first line's number on one side of a heading such as `@@ -3,4 +3,5 @@`.
+fn hunk_start(heading: &str, sign: char) -> u64 {
+    heading
+        .split([' ', ','])
+        .find_map(|word| word.strip_prefix(sign)?.parse().ok())
+        .unwrap_or(1)
 }
 
 /// All of what is asked, however long, so it belongs in the scrollback.
 pub fn question(asking: &Asking, width: usize) -> Vec<Row> {
     let exact = |lead: &str, text: &str, style| -> Vec<Row> {
-        let (first, rest) = ([piece(lead, WARN)], [piece("  ┆ ", DIM)]);
+        let first = [span(lead, WARN)];
+        let rest = [span("  ┆ ", DIM)];
         let lines = text.split_terminator('\n');
         lines
-            .flat_map(|line| wrap(&first, &rest, &[piece(line, style)], width, Break::Anywhere))
+            .flat_map(|line| wrap(&first, &rest, &[span(line, style)], width, Break::Anywhere))
             .collect()
     };
     match &asking.question {
         Question::Approval(approval) => {
             let reason = format!("Oda asks to go beyond its permissions: {}", approval.reason);
-            let mut rows = hang(piece("? ", WARN), &reason, PLAIN, width);
+            let mut rows = hang(span("? ", WARN), &reason, PLAIN, width);
             rows.extend(exact("  │ ", &approval.action, BOLD));
             if let Some(change) = &asking.display.preview.change {
                 rows.extend(exact("  - ", &change.old, BAD));
                 rows.extend(exact("  + ", &change.new, GOOD));
                 if let Some(remark) = &change.remark {
-                    rows.extend(hang(piece("  ", PLAIN), remark, WARN, width));
+                    rows.extend(hang(span("  ", PLAIN), remark, WARN, width));
                 }
             }
             rows
         }
         Question::Open { text, options } => {
-            let numbered = options.iter().zip(1..);
-            let options = numbered.flat_map(|(option, n)| {
-                hang(piece(format!("  {n}  "), ACCENT), option, PLAIN, width)
-            });
-            hang(piece("? ", WARN), text, BOLD, width)
-                .into_iter()
-                .chain(options)
-                .collect()
+            let mut rows = hang(span("? ", WARN), text, BOLD, width);
+            for (index, option) in options.iter().enumerate() {
+                let number = span(format!("  {}  ", index + 1), ACCENT);
+                rows.extend(hang(number, option, PLAIN, width));
+            }
+            rows
         }
     }
 }

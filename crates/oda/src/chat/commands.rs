@@ -7,10 +7,10 @@ use reqwest::Method;
 use serde_json::json;
 
 use super::app::{App, QUEUE_TITLE};
-use super::link::{News, Order, no_chat};
+use super::dispatcher::{AppNews, Order, no_chat};
 use super::lists;
 use super::picker::{Item, Picker};
-use super::text::{ACCENT, DIM, PLAIN, hang, piece};
+use super::text::{ACCENT, DIM, PLAIN, hang, span};
 use crate::cli::{EFFORTS, PERMISSIONS};
 
 const fn command(
@@ -100,8 +100,9 @@ impl App {
     }
 
     fn obey(&mut self, command: &SlashCommand, rest: &str) -> Result<(), Refusal> {
-        let takes = command.usage[command.name.len()..].trim();
-        if !takes.starts_with('[') && takes.is_empty() != rest.is_empty() {
+        let argument = command.usage[command.name.len()..].trim();
+        let is_optional = argument.starts_with('[');
+        if !is_optional && argument.is_empty() != rest.is_empty() {
             return Err(Refusal::invalid(format!("write it as {}", command.usage)));
         }
         let api = self.api.clone();
@@ -114,32 +115,7 @@ impl App {
             "/model" => self.choose("Model", "model", &[(rest, "")], rest)?,
             "/permissions" => self.choose("Permissions", "permissions", &PERMISSIONS, rest)?,
             "/effort" => self.choose("Effort", "effort", &EFFORTS.map(|name| (name, "")), rest)?,
-            "/attach" => {
-                // A file that is dropped on a terminal arrives quoted, or with its spaces escaped.
-                let path = rest
-                    .trim_start_matches('@')
-                    .trim_matches(['\'', '"'])
-                    .replace("\\ ", " ");
-                let home = path
-                    .strip_prefix("~/")
-                    .zip(std::env::home_dir())
-                    .map(|(rest, home)| home.join(rest));
-                let path = home.unwrap_or_else(|| Path::new(self.cwd()).join(path));
-                if !path.is_file() {
-                    return Err(Refusal::invalid(format!(
-                        "cannot attach {path:?}, as it is not a file"
-                    )));
-                }
-                let upload = crate::run::upload(&path)?;
-                let sizes: Vec<_> = self
-                    .uploads
-                    .iter()
-                    .chain([&upload])
-                    .map(|file| file.bytes.len())
-                    .collect();
-                check_prompt("", &sizes)?;
-                self.uploads.push(upload);
-            }
+            "/attach" => self.attach(rest)?,
             "/queue" => {
                 let mut picker = Picker::new(QUEUE_TITLE, Some(lists::queue(self.begun()?)));
                 picker.keys = "Enter edits · Ctrl+S steers · Delete or Ctrl+D removes · Esc closes";
@@ -154,19 +130,45 @@ impl App {
                 json!({ "title": rest }),
             )),
             "/quit" => self.done = true,
-            _ => {
-                let rows = KEYS.iter().flat_map(|(key, does)| {
-                    hang(piece(format!("{key:8}"), ACCENT), does, PLAIN, self.width)
-                });
-                self.print(
-                    rows.chain([
-                        piece("/goal OBJECTIVE sets work that goes on by itself.", DIM).into(),
-                    ])
-                    .collect(),
-                );
-            }
+            _ => self.print_keys(),
         }
         Ok(())
+    }
+
+    fn attach(&mut self, typed: &str) -> Result<(), Refusal> {
+        // A file that is dropped on a terminal arrives quoted, or with its spaces escaped.
+        let name = typed
+            .trim_start_matches('@')
+            .trim_matches(['\'', '"'])
+            .replace("\\ ", " ");
+        let path = if let Some(rest) = name.strip_prefix("~/")
+            && let Some(home) = std::env::home_dir()
+        {
+            home.join(rest)
+        } else {
+            Path::new(self.cwd()).join(name)
+        };
+        if !path.is_file() {
+            return Err(Refusal::invalid(format!(
+                "cannot attach {path:?}, as it is not a file"
+            )));
+        }
+        let upload = crate::run::upload(&path)?;
+        let mut sizes: Vec<usize> = self.uploads.iter().map(|file| file.bytes.len()).collect();
+        sizes.push(upload.bytes.len());
+        check_prompt("", &sizes)?;
+        self.uploads.push(upload);
+        Ok(())
+    }
+
+    fn print_keys(&mut self) {
+        let mut rows = Vec::new();
+        for (key, does) in KEYS {
+            let key = span(format!("{key:8}"), ACCENT);
+            rows.extend(hang(key, does, PLAIN, self.width));
+        }
+        rows.push(span("/goal OBJECTIVE sets work that goes on by itself.", DIM).into());
+        self.print(rows);
     }
 
     fn begun(&self) -> Result<&View, Refusal> {
@@ -185,12 +187,11 @@ impl App {
         self.picker = Some(Picker::new(title, None));
         let news = self.news.clone();
         tokio::spawn(async move {
-            news.send(
-                items
-                    .await
-                    .map_or_else(News::Refused, |items| News::Items(title, items)),
-            )
-            .await
+            let outcome = match items.await {
+                Ok(items) => AppNews::Items(title, items),
+                Err(refusal) => AppNews::Refused(refusal),
+            };
+            let _ = news.send(outcome).await;
         });
     }
 

@@ -6,38 +6,41 @@ use oda_core::COMMANDS;
 use super::commands::OWN_COMMANDS;
 use super::composer::Composer;
 use super::picker::{menu, step};
-use super::text::{DIM, Row, hang, piece};
+use super::text::{DIM, Row, hang, span};
 
 #[derive(Default)]
-pub struct Completion {
+pub struct Completer {
     /// What is being completed, with its `/` or `@`.
     typed: String,
     offers: Vec<(String, &'static str)>,
     selected: usize,
 }
 
-impl Completion {
+impl Completer {
     pub fn is_open(&self) -> bool {
         !self.offers.is_empty()
     }
 
-    /// It stays closed until the text changes.
+    /// The list stays closed until the text changes.
     pub fn close(&mut self) {
         self.offers.clear();
     }
 
     /// Follows the box. Returns a query if paths should be fetched for it.
     pub fn update(&mut self, composer: &Composer) -> Option<String> {
-        let path = Some(composer.word()).filter(|word| word.starts_with('@'));
-        let typed = path
-            .or(composer.typed_line().filter(|line| line.starts_with('/')))
-            .unwrap_or_default();
+        let is_path = composer.word().starts_with('@');
+        let typed = match composer.typed_line() {
+            _ if is_path => composer.word(),
+            Some(line) if line.starts_with('/') => line,
+            _ => "",
+        };
         if typed == self.typed {
             return None;
         }
-        let was_path = std::mem::replace(&mut self.typed, typed.to_owned()).starts_with('@');
+        let was_path = self.typed.starts_with('@');
+        self.typed = typed.to_owned();
         self.selected = 0;
-        if path.is_some() && was_path {
+        if is_path && was_path {
             // Those that still match stay until the answer comes, so that the list does not flicker.
             self.offers
                 .retain(|(offer, _)| offer.to_lowercase().contains(&typed[1..].to_lowercase()));
@@ -50,12 +53,13 @@ impl Completion {
                 .map(|command| (command.name.to_owned(), command.description))
                 .collect();
         }
-        path.map(|word| word[1..].to_owned())
+        is_path.then(|| typed[1..].to_owned())
     }
 
     pub fn take_paths(&mut self, query: &str, paths: Vec<String>) {
         if self.typed.strip_prefix('@') == Some(query) {
-            (self.offers, self.selected) = (paths.into_iter().map(|path| (path, "")).collect(), 0);
+            self.offers = paths.into_iter().map(|path| (path, "")).collect();
+            self.selected = 0;
         }
     }
 
@@ -69,14 +73,12 @@ impl Completion {
             KeyCode::Up | KeyCode::Down => {
                 self.selected = step(self.selected, self.offers.len(), key)
             }
-            KeyCode::Enter if is_complete || self.typed.ends_with(' ') && self.selected == 0 => {
+            KeyCode::Enter if is_complete || (self.typed.ends_with(' ') && self.selected == 0) => {
                 return false;
             }
             KeyCode::Tab | KeyCode::Enter if self.typed.starts_with('@') => {
-                composer.replace_word(&format!(
-                    "@{offer}{}",
-                    if offer.ends_with('/') { "" } else { " " }
-                ));
+                let space = if offer.ends_with('/') { "" } else { " " };
+                composer.replace_word(&format!("@{offer}{space}"));
             }
             KeyCode::Tab | KeyCode::Enter => {
                 composer.take();
@@ -94,15 +96,18 @@ impl Completion {
             .iter()
             .chain(&OWN_COMMANDS)
             .rfind(|command| typed.starts_with(&format!("{} ", command.name)));
-        let usage = begun.filter(|command| command.usage != command.name);
+        let mut rows = Vec::new();
+        if let Some(command) = begun
+            && command.usage != command.name
+        {
+            rows.extend(hang(span("  ", DIM), command.usage, DIM, width));
+        }
         let offers: Vec<_> = self
             .offers
             .iter()
             .map(|(label, detail)| (label.as_str(), *detail))
             .collect();
-        let usage = usage
-            .into_iter()
-            .flat_map(|command| hang(piece("  ", DIM), command.usage, DIM, width));
-        usage.chain(menu(&offers, self.selected, width)).collect()
+        rows.extend(menu(&offers, self.selected, width));
+        rows
     }
 }

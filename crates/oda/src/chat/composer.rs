@@ -2,14 +2,14 @@
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use oda_host::strip_controls;
-use ratatui_core::buffer::Buffer;
+use ratatui_core::buffer::{Buffer, Cell};
 use ratatui_core::layout::Rect;
 use ratatui_core::style::{Modifier, Style};
 use ratatui_core::widgets::Widget;
 use ratatui_textarea::{CursorMove, DataCursor, TextArea, WrapMode};
 use unicode_width::UnicodeWidthStr;
 
-use super::text::{ACCENT, DIM, PLAIN, Row, clip, count, join, piece};
+use super::text::{ACCENT, DIM, PLAIN, Row, clip, count, join, span};
 
 /// A longer paste stands in the box as a label, so that the rest of the message stays in sight.
 const MAX_OPEN_PASTE_LINES: usize = 20;
@@ -51,24 +51,24 @@ impl Composer {
 
     /// The only line, if there is just one and it is no earlier message.
     pub fn typed_line(&self) -> Option<&str> {
-        Some(self.area.lines())
-            .filter(|lines| lines.len() == 1 && self.recalled.is_none())
-            .map(|lines| &*lines[0])
+        match self.area.lines() {
+            [line] if self.recalled.is_none() => Some(line),
+            _ => None,
+        }
     }
 
     /// What lies between the last space and the cursor.
     pub fn word(&self) -> &str {
+        if self.recalled.is_some() {
+            return "";
+        }
         let DataCursor(row, column) = self.area.cursor();
         let line = &self.area.lines()[row];
-        let before = &line[..line
-            .char_indices()
-            .nth(column)
-            .map_or(line.len(), |(at, _)| at)];
-        before
-            .rsplit(char::is_whitespace)
-            .next()
-            .filter(|_| self.recalled.is_none())
-            .unwrap_or_default()
+        let before = match line.char_indices().nth(column) {
+            Some((at, _)) => &line[..at],
+            None => line,
+        };
+        before.rsplit(char::is_whitespace).next().unwrap_or("")
     }
 
     pub fn replace_word(&mut self, text: &str) {
@@ -80,14 +80,13 @@ impl Composer {
 
     /// Empties the box.
     pub fn take(&mut self) -> String {
-        let text = std::mem::replace(&mut self.area, empty_area())
-            .lines()
-            .join("\n");
+        let mut text = self.area.lines().join("\n");
+        self.area = empty_area();
         self.recalled = None;
-        self.pastes
-            .drain(..)
-            .rev()
-            .fold(text, |text, (label, paste)| text.replace(&label, &paste))
+        for (label, paste) in self.pastes.drain(..).rev() {
+            text = text.replace(&label, &paste);
+        }
+        text
     }
 
     pub fn paste(&mut self, text: &str) {
@@ -110,11 +109,12 @@ impl Composer {
     /// Puts a message back, ahead of whatever has been typed since. It can be edited unless it is huge.
     pub fn restore(&mut self, text: &str) {
         let typed = self.take();
-        let text = [text, &typed]
-            .into_iter()
-            .filter(|part| !part.is_empty())
-            .collect::<Vec<_>>()
-            .join("\n");
+        let gap = if text.is_empty() || typed.is_empty() {
+            ""
+        } else {
+            "\n"
+        };
+        let text = format!("{text}{gap}{typed}");
         if text.len() > MAX_RESTORED_BYTES {
             self.paste(&text);
         } else {
@@ -125,10 +125,11 @@ impl Composer {
     pub fn remember(&mut self, text: &str) {
         self.recalled = None;
         self.history.retain(|earlier| earlier != text);
-        self.history
-            .extend((!text.trim().is_empty()).then(|| text.to_owned()));
-        self.history
-            .drain(..self.history.len().saturating_sub(MAX_HISTORY));
+        if !text.trim().is_empty() {
+            self.history.push(text.to_owned());
+        }
+        let excess = self.history.len().saturating_sub(MAX_HISTORY);
+        self.history.drain(..excess);
     }
 
     pub fn key(&mut self, key: KeyEvent) {
@@ -143,12 +144,20 @@ impl Composer {
             (KeyCode::Enter, _) | (KeyCode::Char('j'), KeyModifiers::CONTROL) => {
                 self.area.insert_newline()
             }
-            (KeyCode::Char('u'), KeyModifiers::CONTROL) => drop(self.area.delete_line_by_head()),
-            (KeyCode::Char('z'), KeyModifiers::CONTROL) => drop(self.area.undo()),
+            (KeyCode::Char('u'), KeyModifiers::CONTROL) => {
+                self.area.delete_line_by_head();
+            }
+            (KeyCode::Char('z'), KeyModifiers::CONTROL) => {
+                self.area.undo();
+            }
             (KeyCode::Left, KeyModifiers::ALT) => self.area.move_cursor(CursorMove::WordBack),
             (KeyCode::Right, KeyModifiers::ALT) => self.area.move_cursor(CursorMove::WordForward),
-            _ if self.area.input(key) => self.recalled = None,
-            _ => {}
+            _ => {
+                let has_changed = self.area.input(key);
+                if has_changed {
+                    self.recalled = None;
+                }
+            }
         }
     }
 
@@ -176,9 +185,9 @@ impl Composer {
         if self.is_empty() {
             return vec![clip(
                 vec![
-                    piece("› ", ACCENT),
-                    piece(" ", CURSOR),
-                    piece(placeholder, DIM),
+                    span("› ", ACCENT),
+                    span(" ", CURSOR),
+                    span(placeholder, DIM),
                 ],
                 width,
             )];
@@ -199,39 +208,34 @@ impl Composer {
             .saturating_sub(self.area.scroll_offset().0.into());
         let mut rows: Vec<Row> = Vec::new();
         for (index, cells) in buffer.content.chunks(area.width.into()).enumerate() {
-            let (mut shown, mut at) = (Vec::new(), 0);
-            while let Some(cell) = cells.get(at) {
-                shown.push((
-                    cell.symbol(),
-                    PLAIN.add_modifier(cell.modifier).patch(selection(cell.bg)),
-                ));
-                at += cell.symbol().width().max(1);
-            }
-            shown.truncate(
-                shown
-                    .iter()
-                    .rposition(|cell| *cell != (" ", PLAIN))
-                    .map_or(0, |last| last + 1),
-            );
+            let mut shown = visible_cells(cells);
             if index == cursor_row && shown.iter().all(|(_, style)| *style != CURSOR) {
                 shown.push((" ", CURSOR));
             }
-            rows.push(
-                join(
-                    [(if index == 0 { "› " } else { "  " }, ACCENT)]
-                        .into_iter()
-                        .chain(shown),
-                )
-                .into(),
-            );
+            let lead = if index == 0 { "› " } else { "  " };
+            shown.insert(0, (lead, ACCENT));
+            rows.push(join(shown).into());
         }
-        rows.truncate(
-            rows.iter()
-                .rposition(|row| row.spans.len() > 1)
-                .map_or(1, |last| last + 1),
-        );
+        // Rows at the end that hold only their lead are left out.
+        let last_filled = rows.iter().rposition(|row| row.spans.len() > 1);
+        rows.truncate(last_filled.unwrap_or(0) + 1);
         rows
     }
+}
+
+/// One row of the widget's buffer, without the cells that wide characters cover and the blanks at its end.
+fn visible_cells(cells: &[Cell]) -> Vec<(&str, Style)> {
+    let mut visible = Vec::new();
+    let mut at = 0;
+    while let Some(cell) = cells.get(at) {
+        let style = PLAIN.add_modifier(cell.modifier).patch(selection(cell.bg));
+        visible.push((cell.symbol(), style));
+        at += cell.symbol().width().max(1);
+    }
+    while visible.last() == Some(&(" ", PLAIN)) {
+        visible.pop();
+    }
+    visible
 }
 
 /// The widget marks a selection with a background, which `NO_COLOR` would hide.

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use oda_core::text::one_line;
 use oda_core::{GoalState, GoalView, PlanStatus, Question, Refusal, Status, Time, View};
+use ratatui_core::style::Style;
 
 use super::app::App;
 use super::lists::mode_name;
-use super::text::{ACCENT, BOLD, DIM, GOOD, PLAIN, Row, WARN, clip, count, duration, hang, piece};
+use super::text::{ACCENT, BOLD, DIM, GOOD, PLAIN, Row, WARN, clip, count, duration, hang, span};
 use crate::cli::spelling;
 use crate::run::asking::choices;
 
@@ -21,99 +22,115 @@ const LINE_BYTES: usize = 1000;
 impl App {
     /// How soon the live area changes by itself. An idle one never does.
     pub fn next_tick(&self) -> Option<Duration> {
-        let view = self
-            .view
-            .as_ref()
-            .filter(|view| view.is_working() && view.asking.is_none() && !self.lost)?;
-        Some(Duration::from_millis(if view.status == Status::Idle {
+        let view = self.view.as_ref()?;
+        if !view.is_working() || view.asking.is_some() || self.lost {
+            return None;
+        }
+        let tick_ms = if view.status == Status::Idle {
             1000
         } else {
             SPIN_MS
-        }))
+        };
+        Some(Duration::from_millis(tick_ms))
     }
 
     pub fn live(&self, now: Time, height: usize) -> Vec<Row> {
-        let (width, mut standing) = (self.width, Vec::new());
-        if let Some(view) = &self.view {
-            standing.extend(plan(view, width));
-            standing.extend(view.goal.iter().flat_map(|view| goal(view, now, width)));
-            standing.extend(self.activity(view, now));
-            standing.extend(queue(view, width));
-        }
-        standing.extend(
-            self.starting
-                .iter()
-                .map(|line| clip(vec![piece(format!("  {line}"), DIM)], width)),
-        );
-        standing.extend(
-            self.way_on()
-                .map(|(words, _)| clip(vec![piece(format!("  {words}"), ACCENT)], width)),
-        );
-
         let mut dock = vec![Row::default()];
-        if !standing.is_empty() {
-            dock.extend(standing.into_iter().chain([Row::default()]));
+        let status = self.status_rows(now);
+        if !status.is_empty() {
+            dock.extend(status);
+            dock.push(Row::default());
         }
         match &self.picker {
-            Some(picker) => dock.extend(picker.rows(width)),
-            None => {
-                dock.extend(self.composer.rows(
-                    &self.placeholder(),
-                    width,
-                    (height / 3).clamp(1, BOX_ROWS),
-                ));
-                let names: Vec<_> = self
-                    .uploads
-                    .iter()
-                    .map(|upload| format!("+ {}", upload.name))
-                    .collect();
-                dock.extend(
-                    (!names.is_empty())
-                        .then(|| clip(vec![piece(format!("  {}", names.join("  ")), DIM)], width)),
-                );
-                let offers = self.completion.rows(width);
-                dock.extend(if offers.is_empty() {
-                    vec![self.footer()]
-                } else {
-                    offers
-                });
-            }
+            Some(picker) => dock.extend(picker.rows(self.width)),
+            None => dock.extend(self.box_rows(height)),
         }
-        // The question above stands for its call. One row is spare, so that the area's top never leaves the screen.
+        // The question above stands for its call.
         let mut rows = if self.asking().is_some() {
             Vec::new()
         } else {
-            self.scroll.live(now, width)
+            self.scroll.live(now, self.width)
         };
-        rows.drain(
-            ..rows
-                .len()
-                .saturating_sub(height.saturating_sub(dock.len() + 1)),
-        );
+        // One row is spare, so that the area's top never leaves the screen.
+        let room = height.saturating_sub(dock.len() + 1);
+        rows.drain(..rows.len().saturating_sub(room));
         rows.extend(dock);
         rows
     }
 
+    /// What stands above the message box.
+    fn status_rows(&self, now: Time) -> Vec<Row> {
+        let width = self.width;
+        let mut rows = Vec::new();
+        if let Some(view) = &self.view {
+            rows.extend(plan(view, width));
+            if let Some(goal_view) = &view.goal {
+                rows.extend(goal(goal_view, now, width));
+            }
+            rows.extend(self.activity(view, now));
+            rows.extend(queue(view, width));
+        }
+        if let Some(line) = &self.starting {
+            rows.push(self.indented(line, DIM));
+        }
+        if let Some((words, _)) = self.resume_action() {
+            rows.push(self.indented(words, ACCENT));
+        }
+        rows
+    }
+
+    /// The message box, and what stands below it.
+    fn box_rows(&self, height: usize) -> Vec<Row> {
+        let max_rows = (height / 3).clamp(1, BOX_ROWS);
+        let mut rows = self
+            .composer
+            .rows(&self.placeholder(), self.width, max_rows);
+        if !self.uploads.is_empty() {
+            let names: Vec<_> = self
+                .uploads
+                .iter()
+                .map(|upload| format!("+ {}", upload.name))
+                .collect();
+            rows.push(self.indented(&names.join("  "), DIM));
+        }
+        let offers = self.completion.rows(self.width);
+        if offers.is_empty() {
+            rows.push(self.footer());
+        } else {
+            rows.extend(offers);
+        }
+        rows
+    }
+
+    fn indented(&self, text: &str, style: Style) -> Row {
+        clip(vec![span(format!("  {text}"), style)], self.width)
+    }
+
     fn activity(&self, view: &View, now: Time) -> Vec<Row> {
-        let warn = |text: &str| hang(piece("! ", WARN), text, PLAIN, self.width);
+        let warn = |text: &str| hang(span("! ", WARN), text, PLAIN, self.width);
         let until = |time: Time| duration(time.saturating_sub(now) + 999);
+        if self.lost {
+            return warn("Reconnecting…");
+        }
+        if view.held_elsewhere {
+            return warn(&Refusal::writer_held().message);
+        }
+        if let Some(asking) = &view.asking {
+            return asked(&asking.question, self.width);
+        }
         let waiting = view.goal.as_ref().and_then(|goal| goal.waiting);
-        let doing = match (view.status, &view.asking, waiting) {
-            _ if self.lost => return warn("Reconnecting…"),
-            _ if view.held_elsewhere => return warn(&Refusal::writer_held().message),
-            (_, Some(asking), _) => return asked(&asking.question, self.width),
-            (Status::Stopping, ..) => "Stopping".to_owned(),
-            (Status::Running, ..) => match view.retry_at {
+        let doing = match (view.status, waiting) {
+            (Status::Stopping, _) => "Stopping".to_owned(),
+            (Status::Running, _) => match view.retry_at {
                 Some(time) => format!("Trying again in {}", until(time)),
                 None if view.compacting => "Summarising the chat".to_owned(),
                 None => format!("Working {}", duration(now.saturating_sub(self.turn_began))),
             },
-            (.., Some(waiting)) => waiting
-                .until
-                .map_or("Waiting for a job".to_owned(), |time| {
-                    format!("Waiting {}", until(time))
-                }),
-            _ => return Vec::new(),
+            (_, Some(waiting)) => match waiting.until {
+                Some(time) => format!("Waiting {}", until(time)),
+                None => "Waiting for a job".to_owned(),
+            },
+            (_, None) => return Vec::new(),
         };
         let mark = if view.status == Status::Idle {
             "◦ "
@@ -125,9 +142,9 @@ impl App {
         } else {
             ""
         };
-        let keys = piece(format!(" · Esc stops{ends}"), DIM);
+        let keys = span(format!(" · Esc stops{ends}"), DIM);
         vec![clip(
-            vec![piece(mark, ACCENT), piece(doing, PLAIN), keys],
+            vec![span(mark, ACCENT), span(doing, PLAIN), keys],
             self.width,
         )]
     }
@@ -157,62 +174,62 @@ impl App {
     }
 
     fn footer(&self) -> Row {
-        let said = |text: &str| clip(vec![piece(format!("  {text}"), WARN)], self.width);
-        match self.leaving {
-            true if self.api.has_own_work() => {
-                return said("Leaving interrupts the work. Press again to leave.");
-            }
-            true => return said("Press again to leave."),
-            false if self.editing.is_some() => {
-                return said("Editing a waiting message · Enter saves · Esc cancels");
-            }
-            false => {}
+        if self.leaving {
+            let words = if self.api.has_own_work() {
+                "Leaving interrupts the work. Press again to leave."
+            } else {
+                "Press again to leave."
+            };
+            return self.indented(words, WARN);
+        }
+        if self.editing.is_some() {
+            let words = "Editing a waiting message · Enter saves · Esc cancels";
+            return self.indented(words, WARN);
         }
         let settings = self.settings();
+        let mut facts = Vec::new();
         // Permissions come first, so that a narrow terminal never cuts them off.
-        let mut facts: Vec<_> = [settings.permissions.map(spelling), settings.model]
-            .into_iter()
-            .flatten()
-            .collect();
-        facts.extend(
-            settings
-                .effort
-                .map(|effort| format!("effort {}", spelling(effort))),
-        );
-        if let Some(view) = &self.view {
-            let used = view
-                .context
-                .window
-                .and_then(|window| (view.context.tokens * 100).checked_div(window));
-            facts.extend(used.map(|percent| format!("{percent}% context")));
-            facts.extend(
-                view.usage
-                    .cost
-                    .filter(|cost| *cost > 0.0)
-                    .map(|cost| format!("${cost:.2}")),
-            );
-            let jobs = view.jobs.iter().filter(|job| job.ended.is_none()).count();
-            facts.extend((jobs > 0).then(|| count(jobs, "job")));
-            facts.extend(
-                (view.steerable && !self.composer.is_empty()).then(|| "Ctrl+S steers".to_owned()),
-            );
+        if let Some(permissions) = settings.permissions {
+            facts.push(spelling(permissions));
         }
-        clip(
-            vec![piece(format!("  {}", facts.join(" · ")), DIM)],
-            self.width,
-        )
+        if let Some(model) = settings.model {
+            facts.push(model);
+        }
+        if let Some(effort) = settings.effort {
+            facts.push(format!("effort {}", spelling(effort)));
+        }
+        if let Some(view) = &self.view {
+            if let Some(window) = view.context.window
+                && let Some(percent) = (view.context.tokens * 100).checked_div(window)
+            {
+                facts.push(format!("{percent}% context"));
+            }
+            if let Some(cost) = view.usage.cost
+                && cost > 0.0
+            {
+                facts.push(format!("${cost:.2}"));
+            }
+            let jobs = view.jobs.iter().filter(|job| job.ended.is_none()).count();
+            if jobs > 0 {
+                facts.push(count(jobs, "job"));
+            }
+            if view.steerable && !self.composer.is_empty() {
+                facts.push("Ctrl+S steers".to_owned());
+            }
+        }
+        self.indented(&facts.join(" · "), DIM)
     }
 }
 
 fn asked(question: &Question, width: usize) -> Vec<Row> {
     let Question::Approval(approval) = question else {
-        return vec![piece("  Oda waits for your answer.", WARN).into()];
+        return vec![span("  Oda waits for your answer.", WARN).into()];
     };
     choices(approval)
         .iter()
         .map(|(key, does)| {
             clip(
-                vec![piece(format!("  {key}  "), ACCENT), piece(does, PLAIN)],
+                vec![span(format!("  {key}  "), ACCENT), span(does, PLAIN)],
                 width,
             )
         })
@@ -220,12 +237,14 @@ fn asked(question: &Question, width: usize) -> Vec<Row> {
 }
 
 fn plan(view: &View, width: usize) -> Vec<Row> {
-    let open = view
+    if !view.is_working() || view.asking.is_some() {
+        return Vec::new();
+    }
+    let first_open = view
         .plan
         .iter()
-        .position(|item| item.status != PlanStatus::Done)
-        .filter(|_| view.is_working());
-    let Some(open) = open.filter(|_| view.asking.is_none()) else {
+        .position(|item| item.status != PlanStatus::Done);
+    let Some(open) = first_open else {
         return Vec::new();
     };
     let first = open
@@ -237,7 +256,7 @@ fn plan(view: &View, width: usize) -> Vec<Row> {
             PlanStatus::Doing => ("▸", PLAIN),
             PlanStatus::Todo => ("·", DIM),
         };
-        clip(vec![piece(format!("{mark} {}", item.text), style)], width)
+        clip(vec![span(format!("{mark} {}", item.text), style)], width)
     });
     rows.collect()
 }
@@ -260,8 +279,8 @@ fn goal(view: &GoalView, now: Time, width: usize) -> Vec<Row> {
         None => "",
     };
     let title = vec![
-        piece(format!("◎ {state}  "), style),
-        piece(one_line(&goal.objective, LINE_BYTES), BOLD),
+        span(format!("◎ {state}  "), style),
+        span(one_line(&goal.objective, LINE_BYTES), BOLD),
     ];
     let facts = format!(
         "  round {} of {} · {}{check}",
@@ -269,47 +288,39 @@ fn goal(view: &GoalView, now: Time, width: usize) -> Vec<Row> {
         goal.max_rounds,
         goal.spend()
     );
-    let mut rows = vec![clip(title, width), clip(vec![piece(facts, DIM)], width)];
+    let mut rows = vec![clip(title, width), clip(vec![span(facts, DIM)], width)];
     if let Some(blocker) = &goal.blocker {
-        rows.extend(
-            hang(
-                piece("  ", PLAIN),
-                &one_line(&blocker.message, LINE_BYTES),
-                PLAIN,
-                width,
-            )
-            .into_iter()
-            .take(2),
-        );
-        rows.extend(
-            (!view.resumable).then(|| piece("  /goal edit raises its limits", ACCENT).into()),
-        );
+        let message = one_line(&blocker.message, LINE_BYTES);
+        let mut reason = hang(span("  ", PLAIN), &message, PLAIN, width);
+        reason.truncate(2);
+        rows.extend(reason);
+        if !view.resumable {
+            rows.push(span("  /goal edit raises its limits", ACCENT).into());
+        }
     }
     rows
 }
 
 fn queue(view: &View, width: usize) -> Vec<Row> {
-    let rows = view.queue.iter().take(QUEUE_ROWS).map(|item| {
+    if view.queue.is_empty() {
+        return Vec::new();
+    }
+    let mut rows = Vec::new();
+    for item in view.queue.iter().take(QUEUE_ROWS) {
         let files: String = item
             .attachments
             .iter()
             .map(|file| format!(" + {}", file.name))
             .collect();
-        let text = piece(one_line(&item.text, LINE_BYTES), PLAIN);
-        clip(
-            vec![
-                piece(format!("  {:9}", mode_name(item.mode)), DIM),
-                text,
-                piece(files, DIM),
-            ],
-            width,
-        )
-    });
+        let text = span(one_line(&item.text, LINE_BYTES), PLAIN);
+        let mode = span(format!("  {:9}", mode_name(item.mode)), DIM);
+        rows.push(clip(vec![mode, text, span(files, DIM)], width));
+    }
     let held = if view.queue_held { ", on hold" } else { "" };
     let total = format!(
         "  {} waiting{held} · Ctrl+Q edits or removes",
         view.queue.len()
     );
-    rows.chain((!view.queue.is_empty()).then(|| clip(vec![piece(total, DIM)], width)))
-        .collect()
+    rows.push(clip(vec![span(total, DIM)], width));
+    rows
 }

@@ -10,7 +10,7 @@ use tokio::sync::mpsc::Sender;
 use tokio::time::{sleep, timeout};
 
 use super::api::{self, Api, foreign, lost};
-use super::link::News;
+use super::dispatcher::AppNews;
 
 /// The server sends a heartbeat every second.
 const SILENCE: Duration = Duration::from_secs(2);
@@ -23,15 +23,18 @@ pub async fn page(api: &Api, chat: &ChatId) -> Result<Page, Refusal> {
 }
 
 /// Ends only when the chat is refused.
-pub async fn follow(api: Api, chat: ChatId, mut cursor: String, news: Sender<News>) {
+pub async fn follow(api: Api, chat: ChatId, mut cursor: String, news: Sender<AppNews>) {
     loop {
         match stream(&api, &chat, &mut cursor, &news).await {
             Ok(()) => {}
             Err(refusal) if refusal.code == Code::ShuttingDown => {
-                let _ = news.send(News::Lost).await;
+                let _ = news.send(AppNews::Lost).await;
                 sleep(RETRY_AFTER).await;
             }
-            Err(refusal) => return drop(news.send(News::Closed(refusal)).await),
+            Err(refusal) => {
+                let _ = news.send(AppNews::Closed(refusal)).await;
+                return;
+            }
         }
     }
 }
@@ -41,13 +44,13 @@ async fn stream(
     api: &Api,
     chat: &ChatId,
     cursor: &mut String,
-    news: &Sender<News>,
+    news: &Sender<AppNews>,
 ) -> Result<(), Refusal> {
     let request = api
         .request(Method::GET, &format!("/sessions/{chat}/events"))
         .await?;
-    let answer = api::answer(request.header("last-event-id", cursor.as_str()));
-    let (mut response, mut decoder) = (answer.await?, SseDecoder::with_limit(MAX_EVENT_BYTES));
+    let mut response = api::answer(request.header("last-event-id", cursor.as_str())).await?;
+    let mut decoder = SseDecoder::with_limit(MAX_EVENT_BYTES);
     loop {
         let chunk = timeout(SILENCE, response.chunk())
             .await
@@ -64,14 +67,13 @@ async fn stream(
             if event == Event::Reset {
                 let page = page(api, chat).await?;
                 cursor.clone_from(&page.cursor);
-                let _ = news.send(News::Rewound(page)).await;
+                let _ = news.send(AppNews::Rewound(page)).await;
                 return Ok(());
             }
-            message
-                .last_event_id
-                .into_iter()
-                .for_each(|id| *cursor = id.to_string());
-            let _ = news.send(News::Event(event)).await;
+            if let Some(id) = message.last_event_id {
+                *cursor = id.to_string();
+            }
+            let _ = news.send(AppNews::Event(event)).await;
         }
     }
 }

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::app::App;
 use super::calls::Detail;
-use super::link::{News, Order};
-use super::picker::Choice;
+use super::dispatcher::{AppNews, Order};
+use super::picker::PickerAction;
 use super::scroll::rows_of;
 use crate::run::asking::answer;
 
@@ -21,18 +21,19 @@ impl App {
         let was_leaving = std::mem::take(&mut self.leaving);
         let control =
             |c: char| key.modifiers == KeyModifiers::CONTROL && key.code == KeyCode::Char(c);
-        let (plain, is_empty) = (key.modifiers.is_empty(), self.composer.is_empty());
-        let steers =
-            control('s') || (key.code, key.modifiers) == (KeyCode::Enter, KeyModifiers::CONTROL);
+        let plain = key.modifiers.is_empty();
+        let is_empty = self.composer.is_empty();
+        let control_enter = key.modifiers == KeyModifiers::CONTROL && key.code == KeyCode::Enter;
+        let steers = control('s') || control_enter;
         let backs_out = key.code == KeyCode::Esc || control('c');
 
         if let Some(picker) = &mut self.picker {
             match picker.chosen() {
                 _ if backs_out => self.picker = None,
-                Some(Choice::Waiting(id)) if steers => {
+                Some(PickerAction::Waiting(id)) if steers => {
                     self.order(Order::post(format!("/queue/{id}/steer")))
                 }
-                Some(Choice::Waiting(id)) if key.code == KeyCode::Delete || control('d') => {
+                Some(PickerAction::Waiting(id)) if key.code == KeyCode::Delete || control('d') => {
                     self.order(Order::Ask(
                         Method::DELETE,
                         format!("/queue/{id}"),
@@ -47,7 +48,9 @@ impl App {
         match key.code {
             code if plain && self.completion.key(code, &mut self.composer) => {}
             KeyCode::Esc if self.completion.is_open() => self.completion.close(),
-            _ if backs_out && self.editing.is_some() => drop(self.end_edit()),
+            _ if backs_out && self.editing.is_some() => {
+                self.end_edit();
+            }
             _ if control('c') && !(is_empty && self.uploads.is_empty()) => {
                 let draft = self.composer.take();
                 self.composer.remember(&draft);
@@ -58,23 +61,27 @@ impl App {
                 self.order(Order::post("/stop"))
             }
             _ if control('c') && self.is_working() => self.order(Order::post("/stop")),
-            _ if control('c') || control('d') && is_empty => {
-                self.done = was_leaving || control('d') && !self.api.has_own_work();
+            _ if control('c') || (control('d') && is_empty) => {
+                self.done = was_leaving || (control('d') && !self.api.has_own_work());
                 self.leaving = true;
             }
             KeyCode::Enter if plain => self.submit(Mode::Queue),
             _ if steers => self.submit(Mode::Steer),
-            _ if control('q') => drop(self.command("/queue")),
-            _ if control('o') => drop(self.command("/output")),
-            _ if control('r') => self
-                .way_on()
-                .into_iter()
-                .for_each(|(_, order)| self.order(order)),
+            _ if control('q') => {
+                self.command("/queue");
+            }
+            _ if control('o') => {
+                self.command("/output");
+            }
+            _ if control('r') => {
+                if let Some((_, order)) = self.resume_action() {
+                    self.order(order);
+                }
+            }
             _ if control('x') => {
-                self.scroll
-                    .running_call()
-                    .into_iter()
-                    .for_each(|call| self.order(Order::post(format!("/calls/{call}/end"))));
+                if let Some(call) = self.scroll.running_call() {
+                    self.order(Order::post(format!("/calls/{call}/end")));
+                }
             }
             KeyCode::Esc | KeyCode::Tab => {}
             _ => self.composer.key(key),
@@ -84,17 +91,20 @@ impl App {
 
     pub fn paste(&mut self, text: &str) {
         match &mut self.picker {
-            Some(picker) => text
-                .chars()
-                .take(200)
-                .for_each(|c| picker.key(KeyCode::Char(c).into())),
+            Some(picker) => {
+                for c in text.chars().take(200) {
+                    picker.key(KeyCode::Char(c).into());
+                }
+            }
             None => self.composer.paste(text),
         }
         self.follow_box();
     }
 
     fn follow_box(&mut self) {
-        self.draft_is_older &= !self.composer.is_empty();
+        if self.composer.is_empty() {
+            self.draft_is_older = false;
+        }
         let Some(query) = self.completion.update(&self.composer) else {
             return;
         };
@@ -103,27 +113,27 @@ impl App {
             "/paths?{}",
             address.as_ref().and_then(Url::query).unwrap_or_default()
         );
-        let (api, news) = (self.api.clone(), self.news.clone());
+        let api = self.api.clone();
+        let news = self.news.clone();
         tokio::spawn(async move {
-            news.send(News::Paths(query, api.get(&path).await.unwrap_or_default()))
-                .await
+            let paths = api.get(&path).await.unwrap_or_default();
+            let _ = news.send(AppNews::Paths(query, paths)).await;
         });
     }
 
-    pub fn take_choice(&mut self, choice: Choice) {
+    pub fn take_choice(&mut self, choice: PickerAction) {
         self.picker = None;
         match choice {
-            Choice::Order(order) => self.order(order),
-            Choice::Show(body) => self.print(rows_of(&body, now(), Detail::Whole, self.width)),
-            Choice::Waiting(id) => {
-                let waiting = self
-                    .view
-                    .iter()
-                    .flat_map(|view| &view.queue)
-                    .find(|item| item.id == id);
-                let Some(text) = waiting.map(|item| item.text.clone()) else {
+            PickerAction::Order(order) => self.order(order),
+            PickerAction::Show(body) => {
+                self.print(rows_of(&body, now(), Detail::Whole, self.width))
+            }
+            PickerAction::Waiting(id) => {
+                let Some(view) = &self.view else { return };
+                let Some(waiting) = view.queue.iter().find(|item| item.id == id) else {
                     return;
                 };
+                let text = waiting.text.clone();
                 self.end_edit();
                 self.editing = Some((id, self.composer.take()));
                 self.composer.restore(&text);
@@ -148,13 +158,11 @@ impl App {
             return;
         }
         let is_goal_command = GoalCommand::parse(&text).is_some();
-        let asking = self
-            .asking()
-            .filter(|_| mode == Mode::Queue && !self.draft_is_older && !is_goal_command)
-            .cloned();
+        let may_be_answer =
+            mode == Mode::Queue && !self.draft_is_older && !is_goal_command && !is_blank(&text);
         if self.command(&text) {
             self.composer.remember(&text);
-        } else if let Some(asking) = asking.filter(|_| !is_blank(&text)) {
+        } else if may_be_answer && let Some(asking) = self.asking() {
             let answer = json!(answer(&asking.question, &text));
             self.order(Order::Ask(
                 Method::POST,
@@ -177,27 +185,30 @@ impl App {
     }
 
     /// What Ctrl+R would do in a chat that stands still, in words and as an order.
-    pub fn way_on(&self) -> Option<(&'static str, Order)> {
-        let view = self
-            .view
-            .as_ref()
-            .filter(|view| !view.is_working() && !view.held_elsewhere)?;
-        let goal = view
-            .goal
-            .as_ref()
-            .filter(|goal| goal.resumable && goal.goal.state != GoalState::Complete);
-        Some(match view.last_turn.as_ref().map(|turn| turn.outcome) {
-            _ if view.status == Status::Archived => {
-                ("Archived · Ctrl+R unarchives", Order::post("/unarchive"))
-            }
-            _ if view.queue_held => ("Ctrl+R runs the queue now", Order::post("/queue/run")),
-            _ if goal.is_some() => ("Ctrl+R resumes the goal", Order::say("/goal resume")),
-            Some(Outcome::Interrupted) => (
+    pub fn resume_action(&self) -> Option<(&'static str, Order)> {
+        let view = self.view.as_ref()?;
+        if view.is_working() || view.held_elsewhere {
+            return None;
+        }
+        if view.status == Status::Archived {
+            return Some(("Archived · Ctrl+R unarchives", Order::post("/unarchive")));
+        }
+        if view.queue_held {
+            return Some(("Ctrl+R runs the queue now", Order::post("/queue/run")));
+        }
+        if let Some(goal) = &view.goal
+            && goal.resumable
+            && goal.goal.state != GoalState::Complete
+        {
+            return Some(("Ctrl+R resumes the goal", Order::say("/goal resume")));
+        }
+        match view.last_turn.as_ref()?.outcome {
+            Outcome::Interrupted => Some((
                 "Ctrl+R checks and continues",
                 Order::say(CHECK_AND_CONTINUE),
-            ),
-            Some(Outcome::Failed) => ("Ctrl+R tries again", Order::say("Continue.")),
-            _ => return None,
-        })
+            )),
+            Outcome::Failed => Some(("Ctrl+R tries again", Order::say("Continue."))),
+            _ => None,
+        }
     }
 }

@@ -6,14 +6,14 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::api::Api;
+use super::dispatcher::Order;
 use super::follow;
-use super::link::Order;
-use super::picker::{Choice, Item};
+use super::picker::{Item, PickerAction};
 use crate::sessions::{ago, mark};
 
 const LABEL_BYTES: usize = 300;
 
-fn item(label: &str, detail: impl Into<String>, choice: Choice) -> Item {
+fn item(label: &str, detail: impl Into<String>, choice: PickerAction) -> Item {
     Item {
         label: one_line(label, LABEL_BYTES),
         detail: detail.into(),
@@ -27,10 +27,8 @@ pub async fn chats(api: Api, cwd: String) -> Result<Vec<Item>, Refusal> {
     chats.sort_by_key(|chat| chat.cwd != cwd);
     let now = oda_host::now() as i64;
     let rows = chats.into_iter().map(|chat| {
-        let (age, branch) = (
-            ago(now - chat.updated as i64),
-            if chat.parent.is_some() { "branch" } else { "" },
-        );
+        let age = ago(now - chat.updated as i64);
+        let branch = if chat.parent.is_some() { "branch" } else { "" };
         let facts = [
             age.as_str(),
             mark(&chat),
@@ -43,15 +41,12 @@ pub async fn chats(api: Api, cwd: String) -> Result<Vec<Item>, Refusal> {
             .filter(|fact| !fact.is_empty())
             .collect::<Vec<_>>()
             .join(" · ");
-        item(
-            if chat.title.is_empty() {
-                "Untitled"
-            } else {
-                &chat.title
-            },
-            detail,
-            Choice::Order(Order::Open(chat.id)),
-        )
+        let title = if chat.title.is_empty() {
+            "Untitled"
+        } else {
+            &chat.title
+        };
+        item(title, detail, PickerAction::Order(Order::Open(chat.id)))
     });
     Ok(rows.collect())
 }
@@ -77,28 +72,21 @@ pub fn setting(name: &str, value: &str, detail: &str) -> Option<Item> {
     Some(item(
         value,
         detail,
-        Choice::Order(Order::Configure(settings)),
+        PickerAction::Order(Order::Configure(settings)),
     ))
 }
 
 pub async fn branch_points(api: Api, chat: ChatId) -> Result<Vec<Item>, Refusal> {
     let entries = follow::page(&api, &chat).await?.entries;
-    let prompts = entries
-        .into_iter()
-        .rev()
-        .filter_map(|entry| match entry.body {
-            Body::User { text, .. } => {
-                let order = Order::Branch(Some(entry.seq.saturating_sub(1)), text.clone());
-                Some(item(&text, "edit this message", Choice::Order(order)))
-            }
-            _ => None,
-        });
-    let now = item(
-        "From here",
-        "with all of the chat",
-        Choice::Order(Order::Branch(None, String::new())),
-    );
-    Ok([now].into_iter().chain(prompts).collect())
+    let from_here = PickerAction::Order(Order::Branch(None, String::new()));
+    let mut items = vec![item("From here", "with all of the chat", from_here)];
+    for entry in entries.into_iter().rev() {
+        if let Body::User { text, .. } = entry.body {
+            let order = Order::Branch(Some(entry.seq.saturating_sub(1)), text.clone());
+            items.push(item(&text, "edit this message", PickerAction::Order(order)));
+        }
+    }
+    Ok(items)
 }
 
 pub async fn outputs(api: Api, chat: ChatId) -> Result<Vec<Item>, Refusal> {
@@ -111,7 +99,7 @@ pub async fn outputs(api: Api, chat: ChatId) -> Result<Vec<Item>, Refusal> {
             }
             _ => return None,
         };
-        Some(item(&label, "", Choice::Show(Box::new(entry.body))))
+        Some(item(&label, "", PickerAction::Show(Box::new(entry.body))))
     });
     Ok(items.collect())
 }
@@ -131,7 +119,7 @@ pub fn queue(view: &View) -> Vec<Item> {
             item(
                 &row.text,
                 mode_name(row.mode),
-                Choice::Waiting(row.id.clone()),
+                PickerAction::Waiting(row.id.clone()),
             )
         })
         .collect()
@@ -144,7 +132,7 @@ pub fn jobs(view: &View) -> Vec<Item> {
             item(
                 &job.command,
                 "",
-                Choice::Order(Order::post(format!("/jobs/{}/end", job.id))),
+                PickerAction::Order(Order::post(format!("/jobs/{}/end", job.id))),
             )
         })
         .collect()

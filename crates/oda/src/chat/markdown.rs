@@ -4,13 +4,13 @@ use oda_host::strip_controls;
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use ratatui_core::style::{Modifier, Style};
 
-use super::text::{ACCENT, BOLD, Break, DIM, PLAIN, Piece, Row, piece, width_of, wrap};
+use super::text::{ACCENT, BOLD, Break, DIM, PLAIN, Row, Span, span, width_of, wrap};
 
 /// Lists and quotes that nest deeper are not indented further.
 const MAX_INDENTS: usize = 8;
 
 #[derive(Default)]
-pub struct Stream {
+pub struct MarkdownStream {
     /// How much of the reply has been taken in.
     seen_bytes: usize,
     /// The last line, while it is unfinished.
@@ -20,7 +20,7 @@ pub struct Stream {
     handed: usize,
 }
 
-impl Stream {
+impl MarkdownStream {
     /// `text` is the whole reply so far. Returns the rows that have become final.
     pub fn advance(&mut self, text: &str, is_whole: bool, width: usize) -> Vec<Row> {
         let more = text.get(self.seen_bytes..).unwrap_or_default();
@@ -39,19 +39,21 @@ impl Stream {
         let Layout {
             lines,
             settled,
-            last_block,
+            last_block_byte,
+            last_block_line,
             last_is_fenced,
             ..
         } = Layout::of(&self.open, width);
-        let settled = if is_whole { lines.len() } else { settled }.max(self.handed);
+        let settled = if is_whole { lines.len() } else { settled };
+        let settled = settled.max(self.handed);
         let rows = lines
             .into_iter()
             .take(settled)
             .skip(self.handed)
             .flatten()
             .collect();
-        self.open.drain(..last_block.0);
-        self.handed = settled.saturating_sub(last_block.1);
+        self.open.drain(..last_block_byte);
+        self.handed = settled.saturating_sub(last_block_line);
         if last_is_fenced && !is_whole {
             self.forget_handed_code();
         }
@@ -84,7 +86,7 @@ impl Stream {
 }
 
 pub fn render(text: &str, width: usize) -> Vec<Row> {
-    Stream::default().advance(text, true, width)
+    MarkdownStream::default().advance(text, true, width)
 }
 
 #[derive(Default)]
@@ -92,32 +94,33 @@ struct Layout {
     width: usize,
     /// Each line of the text with the rows that it wraps to. Their number does not depend on the width.
     lines: Vec<Vec<Row>>,
+    /// How many of `lines` no further text can change.
     settled: usize,
-    /// The byte and the line at which the last top-level block starts.
-    last_block: (usize, usize),
+    /// Where the last top-level block starts.
+    last_block_byte: usize,
+    last_block_line: usize,
     last_is_fenced: bool,
-    line: Vec<Piece>,
+    line: Vec<Span>,
     styles: Vec<Style>,
     /// What leads the next line and what leads later ones, for each open item or quote.
-    indents: Vec<(Piece, Piece)>,
+    indents: Vec<(Span, Span)>,
     numbers: Vec<Option<u64>>,
     links: Vec<String>,
     /// In a code block: its fence, which is empty for an indented one.
     fence: Option<&'static str>,
-    table: Vec<Vec<Vec<Piece>>>,
+    table: Vec<Vec<Vec<Span>>>,
     wants_gap: bool,
 }
 
 impl Layout {
     fn of(text: &str, width: usize) -> Self {
-        let (mut layout, mut depth, mut covered) = (
-            Self {
-                width,
-                ..Self::default()
-            },
-            0,
-            0,
-        );
+        let mut layout = Self {
+            width,
+            ..Self::default()
+        };
+        let mut depth = 0;
+        // The end of the last top-level block.
+        let mut covered = 0;
         let options =
             Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
         for (event, range) in Parser::new_ext(text, options).into_offset_iter() {
@@ -125,15 +128,19 @@ impl Layout {
                 layout.definitions(text.get(covered..range.start).unwrap_or_default());
                 layout.wants_gap = true;
                 layout.begin_leaf();
-                let line_start = text[..range.start].rfind('\n').map_or(0, |at| at + 1);
-                (layout.last_block, covered) = ((line_start, layout.lines.len()), range.end);
+                layout.last_block_byte = text[..range.start].rfind('\n').map_or(0, |at| at + 1);
+                layout.last_block_line = layout.lines.len();
+                covered = range.end;
                 layout.last_is_fenced = matches!(
                     event,
                     Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_)))
                 );
             }
-            depth += i32::from(matches!(event, Event::Start(_)))
-                - i32::from(matches!(event, Event::End(_)));
+            match event {
+                Event::Start(_) => depth += 1,
+                Event::End(_) => depth -= 1,
+                _ => {}
+            }
             layout.take(event);
         }
         layout.definitions(&text[covered..]);
@@ -146,7 +153,7 @@ impl Layout {
             if index == 0 && !self.lines.is_empty() {
                 self.lines.push(vec![Row::default()]);
             }
-            self.lines.push(vec![piece(line, DIM).into()]);
+            self.lines.push(vec![span(line, DIM).into()]);
         }
     }
 
@@ -198,19 +205,20 @@ impl Layout {
             }
             Tag::BlockQuote(_) => {
                 self.begin_leaf();
-                self.indents.push((piece("│ ", DIM), piece("│ ", DIM)));
+                self.indents.push((span("│ ", DIM), span("│ ", DIM)));
             }
             Tag::List(first) => self.numbers.push(first),
             Tag::Item => {
                 // A later item can make a list loose, so items never have gaps between them.
                 self.wants_gap = false;
                 self.begin_leaf();
-                let number = self.numbers.last_mut().and_then(Option::as_mut);
-                let mark = number.map_or("- ".to_owned(), |next| {
-                    format!("{}. ", std::mem::replace(next, *next + 1))
-                });
+                let mut mark = "- ".to_owned();
+                if let Some(Some(number)) = self.numbers.last_mut() {
+                    mark = format!("{number}. ");
+                    *number += 1;
+                }
                 self.indents
-                    .push((piece(&mark, DIM), piece(" ".repeat(mark.len()), PLAIN)));
+                    .push((span(&mark, DIM), span(" ".repeat(mark.len()), PLAIN)));
             }
             Tag::TableHead | Tag::TableRow => self.table.push(Vec::new()),
             Tag::Emphasis => self.styles.push(PLAIN.add_modifier(Modifier::ITALIC)),
@@ -238,26 +246,28 @@ impl Layout {
                 self.end_leaf();
             }
             TagEnd::BlockQuote(_) | TagEnd::Item => {
-                if !self.line.is_empty()
-                    || self
-                        .indents
-                        .last()
-                        .is_some_and(|(first, rest)| first != rest)
-                {
+                let mark_is_unshown = self
+                    .indents
+                    .last()
+                    .is_some_and(|(first, rest)| first != rest);
+                if !self.line.is_empty() || mark_is_unshown {
                     self.end_line();
                 }
                 self.indents.pop();
             }
-            TagEnd::List(_) => drop(self.numbers.pop()),
+            TagEnd::List(_) => {
+                self.numbers.pop();
+            }
             TagEnd::TableCell => {
                 let cell = std::mem::take(&mut self.line);
-                self.table
-                    .last_mut()
-                    .into_iter()
-                    .for_each(|row| row.push(cell.clone()));
+                if let Some(row) = self.table.last_mut() {
+                    row.push(cell);
+                }
             }
             TagEnd::Table => self.end_table(),
-            TagEnd::Emphasis | TagEnd::Strong | TagEnd::Strikethrough => drop(self.styles.pop()),
+            TagEnd::Emphasis | TagEnd::Strong | TagEnd::Strikethrough => {
+                self.styles.pop();
+            }
             TagEnd::Link | TagEnd::Image => {
                 self.styles.pop();
                 let address = self.links.pop().unwrap_or_default();
@@ -269,15 +279,14 @@ impl Layout {
         }
     }
 
-    fn push(&mut self, text: &str, style: Style) {
-        let style = self
-            .styles
-            .iter()
-            .rev()
-            .take(MAX_INDENTS)
-            .fold(style, |style, outer| outer.patch(style));
-        self.line
-            .extend((!text.is_empty()).then(|| piece(text, style)));
+    fn push(&mut self, text: &str, mut style: Style) {
+        if text.is_empty() {
+            return;
+        }
+        for outer in self.styles.iter().rev().take(MAX_INDENTS) {
+            style = outer.patch(style);
+        }
+        self.line.push(span(text, style));
     }
 
     /// Whatever came before a new block is final.
@@ -285,10 +294,10 @@ impl Layout {
         if !self.line.is_empty() {
             self.end_line();
         }
-        if std::mem::take(&mut self.wants_gap) && !self.lines.is_empty() && self.indents.is_empty()
-        {
+        if self.wants_gap && !self.lines.is_empty() && self.indents.is_empty() {
             self.lines.push(vec![Row::default()]);
         }
+        self.wants_gap = false;
         self.settled = self.lines.len();
     }
 
@@ -299,53 +308,39 @@ impl Layout {
     }
 
     /// What leads the next line's first row, and its other rows.
-    fn leads(&mut self) -> (Vec<Piece>, Vec<Piece>) {
-        let indents = self.indents.iter_mut().take(MAX_INDENTS);
-        indents
-            .map(|(first, rest)| (std::mem::replace(first, rest.clone()), rest.clone()))
-            .unzip()
+    fn leads(&mut self) -> (Vec<Span>, Vec<Span>) {
+        let mut first_lead = Vec::new();
+        let mut rest_lead = Vec::new();
+        for (first, rest) in self.indents.iter_mut().take(MAX_INDENTS) {
+            first_lead.push(first.clone());
+            rest_lead.push(rest.clone());
+            // An item's mark leads only its first line.
+            *first = rest.clone();
+        }
+        (first_lead, rest_lead)
     }
 
     fn end_line(&mut self) {
-        let ((first, rest), line) = (self.leads(), std::mem::take(&mut self.line));
+        let (first, rest) = self.leads();
+        let line = std::mem::take(&mut self.line);
         self.lines.push(match self.fence {
             Some(_) => vec![[first, line].concat().into()],
             None => wrap(&first, &rest, &line, self.width, Break::AtWords),
         });
     }
 
-    /// The widest columns give way, and their cells wrap.
     fn end_table(&mut self) {
-        let (table, (_, lead)) = (std::mem::take(&mut self.table), self.leads());
-        let columns = table.first().map_or(0, Vec::len);
-        let natural = |column| {
-            table
-                .iter()
-                .filter_map(|row| row.get(column))
-                .map(|cell: &Vec<_>| width_of(cell))
-                .max()
-        };
-        let natural: Vec<_> = (0..columns)
-            .map(|column| natural(column).unwrap_or(0))
-            .collect();
-        let room = self
-            .width
-            .saturating_sub(width_of(&lead) + 2 * columns.saturating_sub(1));
-        let fits = |cap: &usize| natural.iter().map(|width| width.min(cap)).sum::<usize>() <= room;
-        let cap = (4..=room).rev().find(fits).unwrap_or(4);
-        let widths: Vec<_> = natural.iter().map(|width| cap.min(*width)).collect();
+        let mut table = std::mem::take(&mut self.table);
+        let (_, lead) = self.leads();
+        let widths = column_widths(&table, self.width.saturating_sub(width_of(&lead)));
         let rule = widths
             .iter()
-            .map(|width| vec![piece("─".repeat(*width), DIM)])
+            .map(|width| vec![span("─".repeat(*width), DIM)])
             .collect();
+        // The rule goes below the head.
+        table.insert(table.len().min(1), rule);
         let mut rows = Vec::new();
-        for (index, cells) in table
-            .iter()
-            .take(1)
-            .chain([&rule])
-            .chain(table.iter().skip(1))
-            .enumerate()
-        {
+        for (index, cells) in table.iter().enumerate() {
             let cells: Vec<_> = cells
                 .iter()
                 .zip(&widths)
@@ -355,9 +350,9 @@ impl Layout {
                 let mut row = lead.clone();
                 for (cell, width) in cells.iter().zip(&widths) {
                     let part = cell.get(level).cloned().unwrap_or_default();
-                    let padding =
-                        piece(" ".repeat((width + 2).saturating_sub(part.width())), PLAIN);
-                    row.extend(part.spans.into_iter().chain([padding]));
+                    let padding = span(" ".repeat((width + 2).saturating_sub(part.width())), PLAIN);
+                    row.extend(part.spans);
+                    row.push(padding);
                 }
                 row.pop();
                 rows.push(Row::from(row).style(if index == 0 { BOLD } else { PLAIN }));
@@ -365,6 +360,22 @@ impl Layout {
         }
         self.lines.push(rows);
     }
+}
+
+/// The widest columns give way until the table fits `width`, and their cells wrap.
+fn column_widths(table: &[Vec<Vec<Span>>], width: usize) -> Vec<usize> {
+    const MIN_WIDTH: usize = 4;
+    let columns = table.first().map_or(0, Vec::len);
+    let mut natural = vec![0; columns];
+    for row in table {
+        for (widest, cell) in natural.iter_mut().zip(row) {
+            *widest = width_of(cell).max(*widest);
+        }
+    }
+    let room = width.saturating_sub(2 * columns.saturating_sub(1));
+    let fits = |cap: &usize| natural.iter().map(|width| width.min(cap)).sum::<usize>() <= room;
+    let cap = (MIN_WIDTH..=room).rev().find(fits).unwrap_or(MIN_WIDTH);
+    natural.iter().map(|width| cap.min(*width)).collect()
 }
 
 #[cfg(test)]
@@ -401,7 +412,8 @@ mod tests {
 
     #[test]
     fn code_that_has_been_handed_over_is_not_laid_out_again() {
-        let (mut stream, mut text) = (Stream::default(), "Here:\n```rust\nfirst\n".to_owned());
+        let mut stream = MarkdownStream::default();
+        let mut text = "Here:\n```rust\nfirst\n".to_owned();
         stream.advance(&text, false, 30);
         for number in 0..50 {
             text += &format!("line {number}\n");
@@ -415,9 +427,12 @@ mod tests {
 
     #[test]
     fn a_reply_looks_the_same_however_it_was_cut() {
-        let (whole, mut random) = (plain(&render(SAMPLE, 30)), fastrand::Rng::with_seed(8));
+        let whole = plain(&render(SAMPLE, 30));
+        let mut random = fastrand::Rng::with_seed(8);
         for _ in 0..200 {
-            let (mut stream, mut rows, mut end) = (Stream::default(), Vec::new(), 0);
+            let mut stream = MarkdownStream::default();
+            let mut rows = Vec::new();
+            let mut end = 0;
             while end < SAMPLE.len() {
                 end = SAMPLE.ceil_char_boundary(end + random.usize(1..25));
                 rows.extend(stream.advance(&SAMPLE[..end], false, 30));

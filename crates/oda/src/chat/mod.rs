@@ -6,10 +6,10 @@ mod calls;
 mod commands;
 mod completion;
 mod composer;
+mod dispatcher;
 mod dock;
 mod follow;
 mod keys;
-mod link;
 mod lists;
 mod markdown;
 mod picker;
@@ -31,9 +31,9 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use self::api::Api;
 use self::app::App;
-use self::link::{Link, News};
+use self::dispatcher::{AppNews, Dispatcher};
 use self::screen::Screen;
-use crate::cli::Chat;
+use crate::cli::ChatArgs;
 use crate::current_folder;
 use crate::exit::{Ending, Exit};
 use crate::output::note;
@@ -43,9 +43,9 @@ const FRAME: Duration = Duration::from_millis(16);
 /// A slow terminal holds up the event stream at this point, and nothing piles up.
 const NEWS_BACKLOG: usize = 256;
 /// How long a message that was sent just before leaving gets to be saved.
-const PARTING: Duration = Duration::from_secs(3);
+const LAST_SEND_TIMEOUT: Duration = Duration::from_secs(3);
 
-pub async fn chat(options: Options, arguments: Chat) -> Ending {
+pub async fn chat(options: Options, arguments: ChatArgs) -> Ending {
     if !io::stdin().is_terminal()
         || !io::stdout().is_terminal()
         || std::env::var("TERM").is_ok_and(|term| term == "dumb")
@@ -69,23 +69,24 @@ pub async fn chat(options: Options, arguments: Chat) -> Ending {
     ending
 }
 
-async fn converse(host: &Host, Chat { which, choices }: Chat) -> Ending {
-    let (cwd, settings) = (current_folder()?, choices.settings());
+async fn converse(host: &Host, ChatArgs { which, choices }: ChatArgs) -> Ending {
+    let cwd = current_folder()?;
+    let settings = choices.settings();
     let api = Api::new(host.clone(), cwd.clone())?;
     api.port().await?;
     if api.is_alone() && settings.model.is_some() {
         host.check_model(&settings)?;
     }
-    let ((news, mut inbox), (orders, order_box)) =
-        (mpsc::channel(NEWS_BACKLOG), mpsc::unbounded_channel());
-    let mut link = Link::new(api.clone(), news.clone(), settings);
-    link.begin(if which.latest {
+    let (news, mut inbox) = mpsc::channel(NEWS_BACKLOG);
+    let (orders, order_box) = mpsc::unbounded_channel();
+    let mut dispatcher = Dispatcher::new(api.clone(), news.clone(), settings);
+    let chat = if which.latest {
         Some(host.store().latest(&cwd)?)
     } else {
         which.session
-    })
-    .await?;
-    let link = tokio::spawn(link.run(order_box));
+    };
+    dispatcher.begin(chat).await?;
+    let dispatcher = tokio::spawn(dispatcher.run(order_box));
 
     let mut screen = Screen::open()?;
     let mut app = App::new(
@@ -100,30 +101,38 @@ async fn converse(host: &Host, Chat { which, choices }: Chat) -> Ending {
     let _ = screen.paint(&app.scroll.take(), Vec::new(), false);
     drop(screen);
     if let Some(view) = &app.view {
-        let standing = match app.is_working() {
-            true if app.api.is_alone() => "The work was interrupted. ",
-            true => "The work goes on in the running app. ",
-            false => "",
+        let state_of_work = if !app.is_working() {
+            ""
+        } else if app.api.is_alone() {
+            "The work was interrupted. "
+        } else {
+            "The work goes on in the running app. "
         };
         note(format!(
-            "\n{standing}To come back: oda chat --session {}",
+            "\n{state_of_work}To come back: oda chat --session {}",
             view.id
         ));
     }
-    drop((app, inbox));
-    let _ = timeout(PARTING, link).await;
+    // With these channels closed, the dispatcher ends once it has carried out the last order.
+    drop(app);
+    drop(inbox);
+    let _ = timeout(LAST_SEND_TIMEOUT, dispatcher).await;
     ending
 }
 
 async fn show(
     app: &mut App,
     screen: &mut Screen,
-    inbox: &mut Receiver<News>,
+    inbox: &mut Receiver<AppNews>,
     host: &Host,
 ) -> Ending {
-    let (mut signals, mut hang_up) = (Signals::catch()?, signal(SignalKind::hangup())?);
-    let (mut input, mut starting) = (EventStream::new(), host.starting());
-    let (mut due, mut earliest) = (Some(Instant::now()), Instant::now());
+    let mut signals = Signals::catch()?;
+    let mut hang_up = signal(SignalKind::hangup())?;
+    let mut input = EventStream::new();
+    let mut starting = host.starting();
+    // When the next frame is to be painted, and the earliest that one may be.
+    let mut due = Some(Instant::now());
+    let mut earliest = Instant::now();
     while !app.done {
         if due.is_some_and(|due| due <= Instant::now()) {
             app.scroll.settle(now(), screen.width);
@@ -132,10 +141,8 @@ async fn show(
                 app.live(now(), screen.height),
                 std::mem::take(&mut app.bell),
             )?;
-            (due, earliest) = (
-                app.next_tick().map(|tick| Instant::now() + tick),
-                Instant::now() + FRAME,
-            );
+            due = app.next_tick().map(|tick| Instant::now() + tick);
+            earliest = Instant::now() + FRAME;
         }
         tokio::select! {
             biased;

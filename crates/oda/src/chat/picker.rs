@@ -3,13 +3,13 @@
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use oda_core::{Body, MessageId};
 
-use super::link::Order;
-use super::text::{ACCENT, BOLD, DIM, PLAIN, Row, clip, piece};
+use super::dispatcher::Order;
+use super::text::{ACCENT, BOLD, DIM, PLAIN, Row, clip, span};
 
 const VISIBLE_ITEMS: usize = 8;
 
 #[derive(Clone)]
-pub enum Choice {
+pub enum PickerAction {
     Order(Order),
     /// Print all of an entry.
     Show(Box<Body>),
@@ -19,7 +19,7 @@ pub enum Choice {
 pub struct Item {
     pub label: String,
     pub detail: String,
-    pub choice: Choice,
+    pub choice: PickerAction,
 }
 
 pub struct Picker {
@@ -44,14 +44,15 @@ impl Picker {
 
     fn matches(&self) -> Vec<&Item> {
         let filter = self.filter.to_lowercase();
-        let items = self.items.iter().flatten().filter(|item| {
+        let all = self.items.as_deref().unwrap_or_default();
+        let items = all.iter().filter(|item| {
             let text = format!("{} {}", item.label, item.detail).to_lowercase();
             filter.split_whitespace().all(|word| text.contains(word))
         });
         items.collect()
     }
 
-    pub fn chosen(&self) -> Option<Choice> {
+    pub fn chosen(&self) -> Option<PickerAction> {
         self.matches()
             .get(self.selected)
             .map(|item| item.choice.clone())
@@ -82,7 +83,10 @@ impl Picker {
                 self.filter.push(c);
                 self.selected = 0;
             }
-            KeyCode::Backspace => (_, self.selected) = (self.filter.pop(), 0),
+            KeyCode::Backspace => {
+                self.filter.pop();
+                self.selected = 0;
+            }
             code => self.selected = step(self.selected, self.matches().len(), code),
         }
     }
@@ -90,8 +94,8 @@ impl Picker {
     pub fn rows(&self, width: usize) -> Vec<Row> {
         let matches = self.matches();
         let title = vec![
-            piece(self.title, BOLD),
-            piece(format!("  {}", self.filter), ACCENT),
+            span(self.title, BOLD),
+            span(format!("  {}", self.filter), ACCENT),
         ];
         let mut rows = vec![clip(title, width)];
         let pairs: Vec<_> = matches
@@ -99,13 +103,12 @@ impl Picker {
             .map(|item| (item.label.as_str(), item.detail.as_str()))
             .collect();
         rows.extend(menu(&pairs, self.selected, width));
-        let empty = if self.items.is_none() {
-            "  Looking…"
-        } else {
-            "  Nothing here."
-        };
-        rows.extend(matches.is_empty().then(|| piece(empty, DIM).into()));
-        rows.push(clip(vec![piece(format!("  {}", self.keys), DIM)], width));
+        if self.items.is_none() {
+            rows.push(span("  Looking…", DIM).into());
+        } else if matches.is_empty() {
+            rows.push(span("  Nothing here.", DIM).into());
+        }
+        rows.push(clip(vec![span(format!("  {}", self.keys), DIM)], width));
         rows
     }
 }
@@ -136,26 +139,28 @@ pub fn menu(items: &[(&str, &str)], selected: usize, width: usize) -> Vec<Row> {
     };
     let column = page
         .clone()
-        .map(|(_, (label, _))| piece(label, PLAIN).width() + 2)
+        .map(|(_, (label, _))| span(label, PLAIN).width() + 2)
         .max()
         .unwrap_or(0)
         .min(room);
-    let rows = page.map(|(index, (label, detail))| {
+    let mut rows = Vec::new();
+    for (index, (label, detail)) in page {
         let (mark, style) = if index == selected {
             ("❯ ", ACCENT)
         } else {
             ("  ", PLAIN)
         };
-        let mut row = clip(vec![piece(mark, style), piece(label, style)], column);
+        let mut row = clip(vec![span(mark, style), span(label, style)], column);
         if !detail.is_empty() {
-            row.push_span(piece(
+            row.push_span(span(
                 " ".repeat((column + 2).saturating_sub(row.width())) + detail,
                 DIM,
             ));
         }
-        clip(row.spans, width)
-    });
-    let place = (items.len() > VISIBLE_ITEMS)
-        .then(|| piece(format!("  {} of {}", selected + 1, items.len()), DIM));
-    rows.chain(place.map(Row::from)).collect()
+        rows.push(clip(row.spans, width));
+    }
+    if items.len() > VISIBLE_ITEMS {
+        rows.push(span(format!("  {} of {}", selected + 1, items.len()), DIM).into());
+    }
+    rows
 }

@@ -42,11 +42,13 @@ impl Screen {
     }
 
     pub fn measure(&mut self) {
-        let (width, height) = terminal::size()
-            .ok()
-            .filter(|size| size.0 > 0 && size.1 > 0)
-            .unwrap_or((80, 24));
-        (self.width, self.height, self.shown) = (width.into(), height.into(), None);
+        let (width, height) = match terminal::size() {
+            Ok((width, height)) if width > 0 && height > 0 => (width, height),
+            _ => (80, 24),
+        };
+        self.width = width.into();
+        self.height = height.into();
+        self.shown = None;
     }
 
     /// The terminal wraps `finished` rows that are too wide, and cuts `live` ones.
@@ -81,23 +83,21 @@ impl Screen {
         }
         self.shown = Some(live);
         let mut stdout = io::stdout().lock();
-        stdout.write_all(&out).and_then(|()| stdout.flush())
+        stdout.write_all(&out)?;
+        stdout.flush()
     }
 
     /// All text reaches the terminal through here, and so stays text.
     fn write(&self, out: &mut Vec<u8>, row: &Row) -> io::Result<()> {
-        row.spans.iter().try_for_each(|span| {
-            let style = row.style.patch(span.style);
-            let style: ContentStyle = if self.colour {
-                style
-            } else {
-                Style::new().add_modifier(style.add_modifier)
+        for span in &row.spans {
+            let mut style = row.style.patch(span.style);
+            if !self.colour {
+                style = Style::new().add_modifier(style.add_modifier);
             }
-            .into_crossterm();
-            queue!(
-                out,
-                PrintStyledContent(style.apply(strip_controls(&span.content).replace('\n', " ")))
-            )
-        })
+            let style: ContentStyle = style.into_crossterm();
+            let text = strip_controls(&span.content).replace('\n', " ");
+            queue!(out, PrintStyledContent(style.apply(text)))?;
+        }
+        Ok(())
     }
 }

@@ -4,11 +4,12 @@ use oda_core::text::{is_blank, one_line};
 use oda_core::{Body, CallEntry, CallId, Cut, Entry, Event, GoalEvent, Outcome, Time, Transcript};
 
 use super::calls::{self, Detail};
-use super::markdown::{self, Stream};
+use super::markdown::{self, MarkdownStream};
 use super::text::{
-    ACCENT, BAD, BOLD, Break, DIM, GOOD, PLAIN, Row, THOUGHT, WARN, clip, count, hang, piece,
-    prose, wrap,
+    ACCENT, BAD, BOLD, Break, DIM, GOOD, PLAIN, Row, THOUGHT, WARN, clip, count, hang, prose, span,
+    wrap,
 };
+use crate::output::TURN_INTERRUPTED;
 
 const CHANGED_FILES: usize = 8;
 const THOUGHT_ROWS: usize = 2;
@@ -18,8 +19,9 @@ const THOUGHT_BYTES: usize = 2048;
 #[derive(Default)]
 pub struct Scroll {
     open: Transcript,
-    /// Of the first open entry, if that is a reply, and whether any of its rows are out.
-    reply: Stream,
+    /// The text of the first open entry, if that is a reply.
+    reply: MarkdownStream,
+    /// Some rows of that reply are out.
     reply_begun: bool,
     /// The last thing out was a call of one row, which another call may follow without a gap.
     after_short_call: bool,
@@ -45,8 +47,8 @@ impl Scroll {
     /// Adds something that is no entry, after a gap.
     pub fn print(&mut self, rows: Vec<Row>) {
         if !rows.is_empty() {
-            self.finished
-                .extend([Row::default()].into_iter().chain(rows));
+            self.finished.push(Row::default());
+            self.finished.extend(rows);
             self.after_short_call = false;
         }
     }
@@ -73,7 +75,8 @@ impl Scroll {
 
     /// Moves out whatever has become final, in order.
     pub fn settle(&mut self, now: Time, width: usize) {
-        let (mut open, mut done) = (std::mem::take(&mut self.open), 0);
+        let mut open = std::mem::take(&mut self.open);
+        let mut done = 0;
         for entry in open.entries() {
             match &entry.body {
                 Body::Reply {
@@ -84,7 +87,9 @@ impl Scroll {
                     ..
                 } => {
                     let mut rows = self.reply.advance(text, !streaming, width);
-                    rows.extend(cut.filter(|cut| *cut == Cut::Limit).map(|_| cut_off()));
+                    if *cut == Some(Cut::Limit) {
+                        rows.push(cut_off());
+                    }
                     if !self.reply_begun && (!rows.is_empty() || !streaming) {
                         self.print(thought(reasoning, width));
                         self.print(rows);
@@ -99,13 +104,17 @@ impl Scroll {
                 Body::Call(call) if call.progress.result.is_none() => break,
                 Body::Call(call) => {
                     let rows = calls::call(call, now, Detail::Brief, width);
-                    let joins = std::mem::replace(&mut self.after_short_call, rows.len() == 1);
-                    self.finished
-                        .extend((!joins).then(Row::default).into_iter().chain(rows));
+                    if !self.after_short_call {
+                        self.finished.push(Row::default());
+                    }
+                    self.after_short_call = rows.len() == 1;
+                    self.finished.extend(rows);
                 }
                 body => self.print(rows_of(body, now, Detail::Brief, width)),
             }
-            (self.reply, self.reply_begun, done) = (Stream::default(), false, done + 1);
+            self.reply = MarkdownStream::default();
+            self.reply_begun = false;
+            done += 1;
         }
         if done > 0 {
             let entries = open.take().split_off(done);
@@ -116,9 +125,11 @@ impl Scroll {
 
     /// What may still change. Calls that wait their turn are only counted, so that the running one stays in sight.
     pub fn live(&self, now: Time, width: usize) -> Vec<Row> {
-        let (mut rows, mut waiting) = (Vec::new(), 0);
+        let mut rows = Vec::new();
+        let mut waiting = 0;
         for (index, Entry { body, .. }) in self.open.entries().iter().enumerate() {
-            let (joins, more) = match body {
+            let mut wants_gap = true;
+            let more = match body {
                 Body::Reply {
                     text,
                     reasoning,
@@ -126,78 +137,77 @@ impl Scroll {
                     streaming: true,
                     ..
                 } if index == 0 => {
-                    let mut more = match is_blank(text) {
-                        true => thinking(reasoning, width),
-                        false if self.reply_begun || is_blank(reasoning) => self.reply.rest(width),
-                        false => [
-                            thought(reasoning, width),
-                            vec![Row::default()],
-                            self.reply.rest(width),
-                        ]
-                        .concat(),
-                    };
-                    if let Some((name, arguments)) = draft
-                        .lines()
-                        .next_back()
-                        .and_then(|call| call.split_once(' '))
-                    {
-                        more.extend((!more.is_empty()).then(Row::default));
-                        more.push(
-                            piece(
-                                format!("◦ {name}  writing, {}", count(arguments.len(), "byte")),
-                                DIM,
-                            )
-                            .into(),
-                        );
-                    }
-                    (self.reply_begun, more)
+                    wants_gap = !self.reply_begun;
+                    self.streaming_reply(text, reasoning, draft, width)
                 }
-                Body::Call(call)
-                    if index > 0
-                        && call
-                            .progress
-                            .started_at
-                            .or(call.progress.ended_at)
-                            .is_none() =>
-                {
+                Body::Call(call) if index > 0 && waits_its_turn(call) => {
                     waiting += 1;
                     continue;
                 }
-                Body::Call(_) => (
-                    self.after_short_call || index > 0,
-                    rows_of(body, now, Detail::Brief, width),
-                ),
-                body => (false, rows_of(body, now, Detail::Brief, width)),
+                Body::Call(_) => {
+                    wants_gap = index == 0 && !self.after_short_call;
+                    rows_of(body, now, Detail::Brief, width)
+                }
+                body => rows_of(body, now, Detail::Brief, width),
             };
-            rows.extend(
-                (!joins && !more.is_empty())
-                    .then(Row::default)
-                    .into_iter()
-                    .chain(more),
-            );
+            if wants_gap && !more.is_empty() {
+                rows.push(Row::default());
+            }
+            rows.extend(more);
         }
-        rows.extend(
-            (waiting > 0)
-                .then(|| piece(format!("◦ {} to follow", count(waiting, "call")), DIM).into()),
-        );
-        let fit = |row: Row| match row.width() > width {
-            true => wrap(&[], &[], &row.spans, width, Break::Anywhere),
-            false => vec![row],
-        };
-        rows.into_iter().flat_map(fit).collect()
+        if waiting > 0 {
+            rows.push(span(format!("◦ {} to follow", count(waiting, "call")), DIM).into());
+        }
+        let mut fitted = Vec::new();
+        for row in rows {
+            if row.width() > width {
+                fitted.extend(wrap(&[], &[], &row.spans, width, Break::Anywhere));
+            } else {
+                fitted.push(row);
+            }
+        }
+        fitted
+    }
+
+    /// `draft` holds the calls that the model is writing, one on each line.
+    fn streaming_reply(&self, text: &str, reasoning: &str, draft: &str, width: usize) -> Vec<Row> {
+        let mut rows = Vec::new();
+        if is_blank(text) {
+            rows.extend(thinking(reasoning, width));
+        } else {
+            if !self.reply_begun && !is_blank(reasoning) {
+                rows.extend(thought(reasoning, width));
+                rows.push(Row::default());
+            }
+            rows.extend(self.reply.rest(width));
+        }
+        if let Some(call) = draft.lines().next_back()
+            && let Some((name, arguments)) = call.split_once(' ')
+        {
+            if !rows.is_empty() {
+                rows.push(Row::default());
+            }
+            let size = count(arguments.len(), "byte");
+            rows.push(span(format!("◦ {name}  writing, {size}"), DIM).into());
+        }
+        rows
     }
 }
 
+fn waits_its_turn(call: &CallEntry) -> bool {
+    call.progress.started_at.is_none() && call.progress.ended_at.is_none()
+}
+
 fn cut_off() -> Row {
-    piece("Cut off by the model's output limit.", WARN).into()
+    span("Cut off by the model's output limit.", WARN).into()
 }
 
 fn thought(reasoning: &str, width: usize) -> Vec<Row> {
-    let line =
-        (!is_blank(reasoning)).then(|| format!("Thought: {}", one_line(reasoning, THOUGHT_BYTES)));
-    line.map(|line| clip(vec![piece(line, THOUGHT)], width.min(100)))
-        .into_iter()
-        .collect()
+    if is_blank(reasoning) {
+        return Vec::new();
+    }
+    let line = format!("Thought: {}", one_line(reasoning, THOUGHT_BYTES));
+    vec![clip(vec![span(line, THOUGHT)], width.min(100))]
 }
 
 fn thinking(reasoning: &str, width: usize) -> Vec<Row> {
@@ -216,7 +226,7 @@ fn thinking(reasoning: &str, width: usize) -> Vec<Row> {
 }
 
 pub fn rows_of(body: &Body, now: Time, detail: Detail, width: usize) -> Vec<Row> {
-    let divider = |text: String, style| hang(piece("── ", DIM), &text, style, width);
+    let divider = |text: String, style| hang(span("── ", DIM), &text, style, width);
     match body {
         Body::User {
             text,
@@ -225,7 +235,7 @@ pub fn rows_of(body: &Body, now: Time, detail: Detail, width: usize) -> Vec<Row>
             ..
         } => {
             let mut rows = hang(
-                piece(if *steer { "↳ " } else { "› " }, ACCENT),
+                span(if *steer { "↳ " } else { "› " }, ACCENT),
                 text,
                 BOLD,
                 width,
@@ -233,7 +243,7 @@ pub fn rows_of(body: &Body, now: Time, detail: Detail, width: usize) -> Vec<Row>
             rows.extend(
                 attachments
                     .iter()
-                    .map(|file| clip(vec![piece(format!("  + {}", file.name), DIM)], width)),
+                    .map(|file| clip(vec![span(format!("  + {}", file.name), DIM)], width)),
             );
             rows
         }
@@ -246,10 +256,10 @@ pub fn rows_of(body: &Body, now: Time, detail: Detail, width: usize) -> Vec<Row>
         Body::FailedRequest {
             message,
             retry_at: Some(_),
-        } => hang(piece("! ", WARN), message, DIM, width),
+        } => hang(span("! ", WARN), message, DIM, width),
         Body::Goal { event, goal, .. } => match (event, goal) {
             (GoalEvent::Created | GoalEvent::Edited, Some(goal)) => hang(
-                piece("◎ ", ACCENT),
+                span("◎ ", ACCENT),
                 &format!("Goal {}: {}", event.as_str(), goal.objective),
                 BOLD,
                 width,
@@ -280,7 +290,7 @@ pub fn rows_of(body: &Body, now: Time, detail: Detail, width: usize) -> Vec<Row>
         }
         Body::TurnEnd {
             error: Some(error), ..
-        } => hang(piece("✗ ", BAD), &error.to_string(), PLAIN, width),
+        } => hang(span("✗ ", BAD), &error.to_string(), PLAIN, width),
         Body::TurnEnd {
             outcome: Outcome::Stopped,
             ..
@@ -288,30 +298,25 @@ pub fn rows_of(body: &Body, now: Time, detail: Detail, width: usize) -> Vec<Row>
         Body::TurnEnd {
             outcome: Outcome::Interrupted,
             ..
-        } => {
-            let text = "This turn was interrupted. Everything saved is kept, and nothing is run again by itself.";
-            hang(piece("! ", WARN), text, PLAIN, width)
-        }
+        } => hang(span("! ", WARN), TURN_INTERRUPTED, PLAIN, width),
         Body::Changes { files, .. } => {
-            let named = files.iter().take(CHANGED_FILES).map(|file| {
-                clip(
-                    [
-                        &[piece(format!("  {}", file.path), DIM)][..],
-                        &calls::tally(file),
-                    ]
-                    .concat(),
-                    width,
-                )
-            });
-            let more = (files.len() > CHANGED_FILES).then(|| piece("  …", DIM).into());
-            let title = piece(format!("Changed {}", count(files.len(), "file")), DIM).into();
-            [title].into_iter().chain(named).chain(more).collect()
+            let title = format!("Changed {}", count(files.len(), "file"));
+            let mut rows = vec![span(title, DIM).into()];
+            for file in files.iter().take(CHANGED_FILES) {
+                let mut spans = vec![span(format!("  {}", file.path), DIM)];
+                spans.extend(calls::tally(file));
+                rows.push(clip(spans, width));
+            }
+            if files.len() > CHANGED_FILES {
+                rows.push(span("  …", DIM).into());
+            }
+            rows
         }
         Body::Branch { parent } => divider(
             format!("Branched from {}; both work on the same files", parent.id),
             DIM,
         ),
-        Body::Notice { notice } => hang(piece("! ", WARN), &notice.to_string(), PLAIN, width),
+        Body::Notice { notice } => hang(span("! ", WARN), &notice.to_string(), PLAIN, width),
         // A final failure is told by the turn's end.
         Body::FailedRequest { .. } | Body::TurnEnd { .. } => Vec::new(),
     }

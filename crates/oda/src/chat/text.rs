@@ -2,12 +2,12 @@
 
 use oda_host::strip_controls;
 use ratatui_core::style::{Color, Modifier, Style};
-use ratatui_core::text::{Line, Span};
+use ratatui_core::text::Line;
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
 pub type Row = Line<'static>;
-pub type Piece = Span<'static>;
+pub type Span = ratatui_core::text::Span<'static>;
 
 // Only the terminal's own palette is used, so that any theme, light or dark, stays readable.
 pub const PLAIN: Style = Style::new();
@@ -23,7 +23,7 @@ pub const BAD: Style = PLAIN.fg(Color::Red);
 const MEASURE: usize = 120;
 
 /// Text from anywhere, as part of one row.
-pub fn piece(text: impl AsRef<str>, style: Style) -> Piece {
+pub fn span(text: impl AsRef<str>, style: Style) -> Span {
     Span::styled(
         strip_controls(text.as_ref())
             .replace('\t', "    ")
@@ -32,37 +32,36 @@ pub fn piece(text: impl AsRef<str>, style: Style) -> Piece {
     )
 }
 
-pub fn width_of(pieces: &[Piece]) -> usize {
-    pieces.iter().map(Span::width).sum()
+pub fn width_of(spans: &[Span]) -> usize {
+    spans.iter().map(Span::width).sum()
 }
 
-fn cells(pieces: &[Piece]) -> impl Iterator<Item = (&str, Style)> {
-    pieces.iter().flat_map(|piece| {
-        piece
-            .content
+fn cells(spans: &[Span]) -> impl Iterator<Item = (&str, Style)> {
+    spans.iter().flat_map(|span| {
+        span.content
             .graphemes(true)
-            .map(|grapheme| (grapheme, piece.style))
+            .map(|grapheme| (grapheme, span.style))
     })
 }
 
-pub fn join<'c>(cells: impl IntoIterator<Item = (&'c str, Style)>) -> Vec<Piece> {
-    let mut pieces: Vec<Piece> = Vec::new();
+pub fn join<'c>(cells: impl IntoIterator<Item = (&'c str, Style)>) -> Vec<Span> {
+    let mut spans: Vec<Span> = Vec::new();
     for (text, style) in cells {
-        match pieces.last_mut().filter(|last| last.style == style) {
-            Some(last) => last.content.to_mut().push_str(text),
-            None => pieces.push(Span::styled(text.to_owned(), style)),
+        match spans.last_mut() {
+            Some(last) if last.style == style => last.content.to_mut().push_str(text),
+            _ => spans.push(Span::styled(text.to_owned(), style)),
         }
     }
-    pieces
+    spans
 }
 
 /// One row, with `…` where it was cut.
-pub fn clip(pieces: Vec<Piece>, width: usize) -> Row {
-    if width_of(&pieces) <= width {
-        return pieces.into();
+pub fn clip(spans: Vec<Span>, width: usize) -> Row {
+    if width_of(&spans) <= width {
+        return spans.into();
     }
     let mut used = 1;
-    let kept = cells(&pieces).take_while(|(text, _)| {
+    let kept = cells(&spans).take_while(|(text, _)| {
         used += text.width();
         used <= width
     });
@@ -78,9 +77,9 @@ pub enum Break {
 
 /// At least one row. `first` leads the first row and `rest`, which is as wide, the others.
 pub fn wrap(
-    first: &[Piece],
-    rest: &[Piece],
-    pieces: &[Piece],
+    first: &[Span],
+    rest: &[Span],
+    spans: &[Span],
     width: usize,
     breaks: Break,
 ) -> Vec<Row> {
@@ -89,30 +88,12 @@ pub fn wrap(
     } else {
         width
     };
-    let (room, all) = (
-        width.saturating_sub(width_of(first)).max(2),
-        cells(pieces).collect::<Vec<_>>(),
-    );
-    let (mut rows, mut left) = (Vec::new(), all.as_slice());
+    let room = width.saturating_sub(width_of(first)).max(2);
+    let all: Vec<_> = cells(spans).collect();
+    let mut left = all.as_slice();
+    let mut rows = Vec::new();
     while rows.is_empty() || !left.is_empty() {
-        let mut used = 0;
-        let overflow = left.iter().position(|(text, _)| {
-            used += text.width();
-            used > room
-        });
-        let (end, next) = match overflow {
-            None => (left.len(), left.len()),
-            Some(end) => {
-                // Scripts with wide characters put no spaces between words, and may break after any of them.
-                let at = (1..=end)
-                    .rev()
-                    .find(|at| left[*at].0 == " " || left[at - 1].0.width() > 1);
-                let at = at.filter(|_| breaks == Break::AtWords);
-                at.map_or((end.max(1), end.max(1)), |at| {
-                    (at, at + usize::from(left[at].0 == " "))
-                })
-            }
-        };
+        let (end, next) = row_break(left, room, breaks);
         let lead = if rows.is_empty() { first } else { rest };
         rows.push([lead, &join(left[..end].iter().copied())].concat().into());
         left = &left[next..];
@@ -120,21 +101,44 @@ pub fn wrap(
     rows
 }
 
+/// Where the first row of `cells` ends, and where the next starts.
+fn row_break(cells: &[(&str, Style)], room: usize, breaks: Break) -> (usize, usize) {
+    let mut used = 0;
+    let overflow = cells.iter().position(|(text, _)| {
+        used += text.width();
+        used > room
+    });
+    let Some(overflow) = overflow else {
+        return (cells.len(), cells.len());
+    };
+    if breaks == Break::AtWords {
+        for at in (1..=overflow).rev() {
+            let (before, _) = cells[at - 1];
+            let (after, _) = cells[at];
+            if after == " " {
+                return (at, at + 1);
+            }
+            // Scripts with wide characters put no spaces between words, and may break after any of them.
+            if before.width() > 1 {
+                return (at, at);
+            }
+        }
+    }
+    let end = overflow.max(1);
+    (end, end)
+}
+
 /// Plain text of any number of lines, hanging from `mark`.
-pub fn hang(mark: Piece, text: &str, style: Style, width: usize) -> Vec<Row> {
-    let (indent, mark) = ([Span::raw(" ".repeat(mark.width()))], [mark]);
-    let lines = text.trim_end().split('\n').enumerate();
-    lines
-        .flat_map(|(index, line)| {
-            wrap(
-                if index == 0 { &mark } else { &indent },
-                &indent,
-                &[piece(line, style)],
-                width,
-                Break::AtWords,
-            )
-        })
-        .collect()
+pub fn hang(mark: Span, text: &str, style: Style, width: usize) -> Vec<Row> {
+    let indent = [Span::raw(" ".repeat(mark.width()))];
+    let mark = [mark];
+    let mut rows = Vec::new();
+    for (index, line) in text.trim_end().split('\n').enumerate() {
+        let first = if index == 0 { &mark } else { &indent };
+        let line = [span(line, style)];
+        rows.extend(wrap(first, &indent, &line, width, Break::AtWords));
+    }
+    rows
 }
 
 pub fn prose(text: &str, style: Style, width: usize) -> Vec<Row> {
@@ -166,7 +170,7 @@ mod tests {
     #[test]
     fn rows_break_at_words_and_between_wide_characters() {
         assert_eq!(
-            plain(&hang(piece("› ", PLAIN), "one two three\nx", PLAIN, 9)),
+            plain(&hang(span("› ", PLAIN), "one two three\nx", PLAIN, 9)),
             ["› one two", "  three", "  x"]
         );
         assert_eq!(
@@ -174,7 +178,7 @@ mod tests {
             ["a 日本", "語です"]
         );
         assert_eq!(
-            plain(&[clip(vec![piece("日本語です", PLAIN)], 6)]),
+            plain(&[clip(vec![span("日本語です", PLAIN)], 6)]),
             ["日本…"]
         );
     }
@@ -186,9 +190,10 @@ mod tests {
             let text: String = (0..40)
                 .map(|_| ["a", " ", "語", "e\u{301}", "👩‍🔬"][random.usize(..5)])
                 .collect();
-            let (width, pieces) = (random.usize(2..30), [piece(&text, PLAIN)]);
+            let width = random.usize(2..30);
+            let spans = [span(&text, PLAIN)];
             let [words, exact] = [Break::AtWords, Break::Anywhere]
-                .map(|breaks| wrap(&[], &[], &pieces, width, breaks));
+                .map(|breaks| wrap(&[], &[], &spans, width, breaks));
             assert!(words.iter().chain(&exact).all(|row| row.width() <= width));
             assert_eq!(
                 plain(&words).concat().replace(' ', ""),

@@ -18,7 +18,9 @@ impl Modes {
     /// From here on a panic on any thread ends the program, since the screen cannot go on beneath its message.
     pub fn set() -> io::Result<Self> {
         terminal::enable_raw_mode()?;
-        let (modes, report) = (Self(()), std::panic::take_hook());
+        // If a later step fails, dropping this puts the modes back.
+        let modes = Self(());
+        let report = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
             restore();
             report(panic);

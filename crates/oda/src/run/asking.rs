@@ -3,7 +3,7 @@
 use oda_core::{Answer, Approval, Asking, CallId, Command, Question, View};
 use oda_host::ChatHandle;
 
-use crate::output::{ask, note};
+use crate::output::{ask, by_number, note};
 
 #[derive(Default)]
 pub struct Asker {
@@ -17,16 +17,16 @@ impl Asker {
             return;
         };
         let call = asking.call;
-        if self.asked.replace(call) == Some(call) {
+        if self.asked == Some(call) {
             return;
         }
+        self.asked = Some(call);
         let chat = chat.clone();
         tokio::spawn(async move {
-            let answer = oda_host::blocking(move || Ok(put(&asking)))
-                .await
-                .ok()
-                .flatten()
-                .unwrap_or(Answer::Refuse);
+            let answer = match oda_host::blocking(move || Ok(put_to_user(&asking))).await {
+                Ok(Some(answer)) => answer,
+                Ok(None) | Err(_) => Answer::Refuse,
+            };
             if let Err(refusal) = chat.command(Command::Answer { call, answer }).await {
                 note(refusal.to_string());
             }
@@ -35,7 +35,7 @@ impl Asker {
 }
 
 /// None if the user gives no answer.
-fn put(asking: &Asking) -> Option<Answer> {
+fn put_to_user(asking: &Asking) -> Option<Answer> {
     let note_lines = |lead: &str, text: &str| {
         for line in text.split_terminator('\n') {
             note(format!("{lead}{line}"));
@@ -56,22 +56,21 @@ fn put(asking: &Asking) -> Option<Answer> {
                     note(remark);
                 }
             }
-            choices(approval)
-                .iter()
-                .for_each(|(key, does)| note(format!("  {key}  {does}")));
+            for (key, does) in choices(approval) {
+                note(format!("  {key}  {does}"));
+            }
         }
         Question::Open { text, options } => {
             note(text);
-            options
-                .iter()
-                .enumerate()
-                .for_each(|(index, option)| note(format!("{:3}  {option}", index + 1)));
+            for (index, option) in options.iter().enumerate() {
+                note(format!("{:3}  {option}", index + 1));
+            }
         }
     }
-    ask(">")
-        .ok()?
-        .filter(|line| !line.is_empty())
-        .map(|line| answer(question, &line))
+    match ask(">") {
+        Ok(Some(line)) if !line.is_empty() => Some(answer(question, &line)),
+        _ => None,
+    }
 }
 
 /// What can be typed to an approval, and what each does. The count warns of lines that have scrolled away.
@@ -99,11 +98,8 @@ pub fn answer(question: &Question, typed: &str) -> Answer {
         (Question::Approval(_), _) => Answer::Text {
             text: typed.to_owned(),
         },
-        (Question::Open { options, .. }, number) => {
-            let chosen = number
-                .parse::<usize>()
-                .ok()
-                .and_then(|number| options.get(number.checked_sub(1)?));
+        (Question::Open { options, .. }, _) => {
+            let chosen = by_number(options, typed);
             Answer::Text {
                 text: chosen.map_or(typed, String::as_str).to_owned(),
             }

@@ -17,7 +17,7 @@ use tokio::sync::watch;
 
 use self::asking::Asker;
 use self::printer::Printer;
-use crate::cli::{Run, Which};
+use crate::cli::{RunArgs, Which};
 use crate::current_folder;
 use crate::exit::{Ending, Exit, Failure};
 use crate::output::{note, say, say_json, show_start};
@@ -25,9 +25,9 @@ use crate::signals::Signals;
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 /// How long output gets to drain after a signal.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+const DRAIN_TIME: Duration = Duration::from_secs(1);
 
-pub async fn run(options: Options, arguments: Run) -> Ending {
+pub async fn run(options: Options, arguments: RunArgs) -> Ending {
     let draft = draft(&arguments)?;
     let attended =
         arguments.prompt != "-" && io::stdin().is_terminal() && io::stderr().is_terminal();
@@ -68,7 +68,7 @@ pub async fn run(options: Options, arguments: Run) -> Ending {
     })
 }
 
-fn draft(arguments: &Run) -> Result<Draft, Refusal> {
+fn draft(arguments: &RunArgs) -> Result<Draft, Refusal> {
     let text = match arguments.prompt.as_str() {
         "-" => {
             let bytes = read_up_to(io::stdin(), BOM.len() + MAX_PROMPT_BYTES)
@@ -95,10 +95,8 @@ fn draft(arguments: &Run) -> Result<Draft, Refusal> {
 /// One byte past the limit is enough for the refusal.
 fn read_up_to(source: impl Read, limit: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    source
-        .take(limit as u64 + 1)
-        .read_to_end(&mut bytes)
-        .map(|_| bytes)
+    source.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 pub fn upload(path: &Path) -> Result<Upload, Refusal> {
@@ -127,7 +125,9 @@ async fn open(host: &Host, which: &Which) -> Result<ChatHandle, Refusal> {
 
 /// Ctrl-C is Stop, and SIGTERM shuts down. This is a task of its own, so a full output pipe cannot hold it up.
 fn obey_signals(host: &Host, chat: &ChatHandle) -> io::Result<watch::Receiver<Exit>> {
-    let (mut signals, host, chat) = (Signals::catch()?, host.clone(), chat.clone());
+    let mut signals = Signals::catch()?;
+    let host = host.clone();
+    let chat = chat.clone();
     let (sender, receiver) = watch::channel(Exit::Done);
     tokio::spawn(async move {
         let exit = signals.next().await;
@@ -137,7 +137,7 @@ fn obey_signals(host: &Host, chat: &ChatHandle) -> io::Result<watch::Receiver<Ex
         }
         host.shut_down().await;
         // All is saved. If Oda is still here, it is only waiting for someone to read its output.
-        tokio::time::sleep(LAST_WORDS).await;
+        tokio::time::sleep(DRAIN_TIME).await;
         std::process::exit(exit as i32);
     });
     Ok(receiver)
@@ -152,12 +152,12 @@ async fn work(
     pursues_goal: bool,
 ) -> Ending {
     let mut follower = chat.follow(None).await?;
-    before
-        .notices
-        .iter()
-        .for_each(|notice| note(notice.to_string()));
+    for notice in &before.notices {
+        note(notice.to_string());
+    }
     let accepted = chat.send(draft).await?;
-    let (mut printer, mut asker) = (Printer::new(json, before), Asker::default());
+    let mut printer = Printer::new(json, before);
+    let mut asker = Asker::default();
     match accepted {
         Accepted::Reply(reply) if json => {
             say_json(&serde_json::json!({ "type": "reply", "text": reply }))?
@@ -169,7 +169,8 @@ async fn work(
     let mut introduced = false;
     let after = loop {
         let (_, event) = follower.next().await?;
-        if !introduced && !matches!(&event, Event::View { view } if !view.is_working()) {
+        let is_idle_view = matches!(&event, Event::View { view } if !view.is_working());
+        if !introduced && !is_idle_view {
             introduce(before);
             introduced = true;
         }
@@ -182,8 +183,10 @@ async fn work(
     };
     // The files that the last turn changed are found after its end, and shutting down waits for that.
     host.shut_down().await;
-    while let Ok((place, event)) = follower.next().await {
-        place.map_or(Ok(()), |_| printer.print(&event))?;
+    while let Ok((_, event)) = follower.next().await {
+        if !matches!(event, Event::View { .. }) {
+            printer.print(&event)?;
+        }
     }
     printer.print(&Event::View {
         view: after.clone(),
@@ -204,10 +207,8 @@ fn introduce(view: &View) {
     if current_folder().is_ok_and(|cwd| cwd != Path::new(&view.cwd)) {
         note(format!("This chat works in {}.", view.cwd));
     }
-    if view
-        .last_turn
-        .as_ref()
-        .is_some_and(|turn| turn.outcome == Outcome::Interrupted)
+    if let Some(turn) = &view.last_turn
+        && turn.outcome == Outcome::Interrupted
     {
         note(
             "The last turn was interrupted. Everything saved is kept, and nothing is run again by itself.",

@@ -23,7 +23,7 @@ pub struct Printer {
     stripper: ControlStripper,
     /// The step's calls that have not been announced.
     calls: HashMap<String, String>,
-    /// The view as it was last.
+    // The rest is what the last view said.
     notices: Vec<Refusal>,
     spend: Option<String>,
     waiting: bool,
@@ -40,9 +40,15 @@ impl Printer {
     }
 
     pub fn print(&mut self, event: &Event) -> io::Result<()> {
+        if self.json {
+            return say_json(event);
+        }
         match event {
-            _ if self.json => return say_json(event),
-            Event::Entries { entries } => entries.iter().try_for_each(|entry| self.entry(entry))?,
+            Event::Entries { entries } => {
+                for entry in entries {
+                    self.entry(entry)?;
+                }
+            }
             Event::Delta {
                 channel: Channel::Text,
                 text,
@@ -66,22 +72,21 @@ impl Printer {
         } else {
             text
         });
-        self.reply_line_open = clean
-            .chars()
-            .last()
-            .map_or(self.reply_line_open, |last| last != '\n');
-        io::stdout()
-            .write_all(clean.as_bytes())
-            .and_then(|()| io::stdout().flush())
+        if !clean.is_empty() {
+            self.reply_line_open = !clean.ends_with('\n');
+        }
+        io::stdout().write_all(clean.as_bytes())?;
+        io::stdout().flush()
     }
 
     fn end_reply(&mut self) -> io::Result<()> {
-        (self.reply, self.stripper) = (String::new(), ControlStripper::default());
-        if std::mem::take(&mut self.reply_line_open) {
-            say("")
-        } else {
-            Ok(())
+        self.reply = String::new();
+        self.stripper = ControlStripper::default();
+        if self.reply_line_open {
+            self.reply_line_open = false;
+            say("")?;
         }
+        Ok(())
     }
 
     fn entry(&mut self, entry: &Entry) -> io::Result<()> {
@@ -103,26 +108,24 @@ impl Printer {
                 match retry_at {
                     Some(at) if *at > entry.time => note(format!(
                         "{message} Trying again in {}.",
-                        span(entry.time, *at)
+                        time_between(entry.time, *at)
                     )),
                     Some(_) => note(message),
                     None => {}
                 }
             }
-            Body::Call(call) => drop(self.calls.insert(
-                entry.id.clone(),
-                format!("· {} {}", call.name, call.subject),
-            )),
+            Body::Call(call) => {
+                let line = format!("· {} {}", call.name, call.subject);
+                self.calls.insert(entry.id.clone(), line);
+            }
             Body::Round { round, max_rounds } => {
-                let spend = self
-                    .spend
-                    .as_ref()
-                    .filter(|_| *round > 1)
-                    .map(|spend| format!(" · {spend}"));
-                note(format!(
-                    "── Round {round} of {max_rounds}{}",
-                    spend.unwrap_or_default()
-                ));
+                let mut line = format!("── Round {round} of {max_rounds}");
+                if *round > 1
+                    && let Some(spend) = &self.spend
+                {
+                    line += &format!(" · {spend}");
+                }
+                note(line);
             }
             Body::Goal {
                 event: event @ (GoalEvent::Completed | GoalEvent::Blocked),
@@ -161,48 +164,50 @@ impl Printer {
         if let Some(line) = self.calls.remove(entry) {
             note(one_line(&line, LINE_BYTES));
         }
-        match progress
-            .result
-            .as_ref()
-            .map(|result| (result.status, result.exit_code, &result.text))
+        if let Some(result) = &progress.result
+            && result.status != CallStatus::Ok
         {
-            None | Some((CallStatus::Ok, ..)) => {}
-            Some((_, Some(code), _)) => note(format!("  exit code {code}")),
-            Some((.., text)) => note(format!("  {}", one_line(text, 2 * LINE_BYTES))),
+            match result.exit_code {
+                Some(code) => note(format!("  exit code {code}")),
+                None => note(format!("  {}", one_line(&result.text, 2 * LINE_BYTES))),
+            }
         }
     }
 
     fn view(&mut self, view: &View) {
-        // A failed save is reported once, at the end.
-        let new = view.notices.iter().filter(|notice| {
-            !self.notices.contains(notice) && notice.code != Code::SessionSaveFailed
-        });
-        new.for_each(|notice| note(notice.to_string()));
+        for notice in &view.notices {
+            // A failed save is reported once, at the end.
+            if !self.notices.contains(notice) && notice.code != Code::SessionSaveFailed {
+                note(notice.to_string());
+            }
+        }
         self.notices.clone_from(&view.notices);
         self.spend = view.goal.as_ref().map(|goal| goal.goal.spend());
         let now = oda_host::now();
         let waiting = view.goal.as_ref().and_then(|goal| goal.waiting);
-        if let Some(waiting) = waiting.filter(|_| !self.waiting) {
-            note(waiting.until.map_or_else(
-                || "Waiting for a job.".to_owned(),
-                |until| format!("Waiting for {}.", span(now, until)),
-            ));
+        if !self.waiting
+            && let Some(waiting) = waiting
+        {
+            match waiting.until {
+                Some(until) => note(format!("Waiting for {}.", time_between(now, until))),
+                None => note("Waiting for a job."),
+            }
         }
         self.waiting = waiting.is_some();
         // A request for a summary has no entry to say so.
-        if view.compacting && std::mem::replace(&mut self.retry_at, view.retry_at) != view.retry_at
-        {
-            view.retry_at.iter().for_each(|at| {
+        if view.compacting && self.retry_at != view.retry_at {
+            self.retry_at = view.retry_at;
+            if let Some(at) = view.retry_at {
                 note(format!(
                     "The summary failed. Trying again in {}.",
-                    span(now, *at)
-                ))
-            });
+                    time_between(now, at)
+                ));
+            }
         }
     }
 }
 
-fn span(from: Time, to: Time) -> String {
+fn time_between(from: Time, to: Time) -> String {
     format!(
         "{:#}",
         jiff::SignedDuration::from_secs(to.saturating_sub(from).div_ceil(1000) as i64)

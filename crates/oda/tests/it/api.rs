@@ -289,9 +289,9 @@ fn deleting_a_running_chat_ends_its_work() {
 fn a_long_list_of_folders_is_cut_at_its_end() {
     let oda = computer();
     let names: Vec<_> = (0..2010).map(|number| format!("{number:04}")).collect();
-    names
-        .iter()
-        .for_each(|name| std::fs::create_dir(oda.work.join(name)).unwrap());
+    for name in &names {
+        std::fs::create_dir(oda.work.join(name)).unwrap();
+    }
     assert_eq!(oda.serve().get("/folders")["folders"], json!(names[..2000]));
 }
 

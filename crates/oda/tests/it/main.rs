@@ -33,7 +33,7 @@ fn complete() -> Answer {
 
 #[track_caller]
 fn assert_has(text: &str, parts: &[&str]) {
-    parts
-        .iter()
-        .for_each(|part| assert!(text.contains(part), "{part:?} is not in:\n{text}"));
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
 }

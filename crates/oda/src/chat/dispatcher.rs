@@ -49,7 +49,7 @@ impl Order {
     }
 }
 
-pub enum News {
+pub enum AppNews {
     /// No chat is open. These are the choices for the next.
     Blank(Settings),
     /// What the engine chooses where a chat does not, and why it has no model, if so.
@@ -57,7 +57,7 @@ pub enum News {
     Created(Box<View>),
     Opened(Box<View>, Page),
     Event(Event),
-    /// What was shown is not what was saved, which is this.
+    /// Some of what was shown was not saved. The page is the chat as it was saved.
     Rewound(Page),
     Lost,
     /// The chat can no longer be read.
@@ -72,17 +72,17 @@ pub enum News {
     Paths(String, Vec<String>),
 }
 
-pub struct Link {
+pub struct Dispatcher {
     api: Api,
-    news: Sender<News>,
+    news: Sender<AppNews>,
     chat: Option<(ChatId, JoinHandle<()>)>,
     /// The id and the choices for the next new chat.
     next_id: Option<ChatId>,
     next_settings: Settings,
 }
 
-impl Link {
-    pub fn new(api: Api, news: Sender<News>, next_settings: Settings) -> Self {
+impl Dispatcher {
+    pub fn new(api: Api, news: Sender<AppNews>, next_settings: Settings) -> Self {
         Self {
             api,
             news,
@@ -109,19 +109,19 @@ impl Link {
     pub async fn run(mut self, mut orders: UnboundedReceiver<Order>) {
         while let Some(order) = orders.recv().await {
             if let Err(refusal) = self.obey(order.clone()).await {
-                self.tell(News::Refused(refusal)).await;
+                self.tell(AppNews::Refused(refusal)).await;
                 match order {
                     Order::Send { text, uploads, .. } => {
-                        self.tell(News::Draft(text, uploads)).await
+                        self.tell(AppNews::Draft(text, uploads)).await
                     }
-                    Order::Edit(_, text) => self.tell(News::Draft(text, Vec::new())).await,
+                    Order::Edit(_, text) => self.tell(AppNews::Draft(text, Vec::new())).await,
                     _ => {}
                 }
             }
         }
     }
 
-    async fn tell(&self, news: News) {
+    async fn tell(&self, news: AppNews) {
         let _ = self.news.send(news).await;
     }
 
@@ -129,7 +129,7 @@ impl Link {
         match order {
             Order::New => {
                 self.leave().await;
-                self.tell(News::Blank(self.next_settings.clone())).await;
+                self.tell(AppNews::Blank(self.next_settings.clone())).await;
                 tokio::spawn(tell_defaults(self.api.clone(), self.news.clone()));
             }
             Order::Open(id) => {
@@ -137,7 +137,7 @@ impl Link {
                 if self.next_settings.clone().or(&own) != own {
                     let words =
                         "This chat keeps its own model and permissions, which the last line shows.";
-                    self.tell(News::Said(words.to_owned())).await;
+                    self.tell(AppNews::Said(words.to_owned())).await;
                 }
             }
             Order::Branch(seq, draft) => {
@@ -150,7 +150,7 @@ impl Link {
                     )
                     .await?;
                 self.open(&view.id).await?;
-                self.tell(News::Draft(draft, Vec::new())).await;
+                self.tell(AppNews::Draft(draft, Vec::new())).await;
             }
             Order::Send {
                 text,
@@ -177,10 +177,8 @@ impl Link {
     }
 
     async fn ask(&self, method: Method, path: &str, body: &Value) -> Result<(), Refusal> {
-        self.api
-            .call::<Value>(method, &self.path(path)?, body)
-            .await
-            .map(drop)
+        let _: Value = self.api.call(method, &self.path(path)?, body).await?;
+        Ok(())
     }
 
     /// Afterwards no news of the chat can come.
@@ -192,18 +190,11 @@ impl Link {
         }
     }
 
-    async fn enter(&mut self, id: ChatId, cursor: String, first: News) {
+    async fn enter(&mut self, id: ChatId, cursor: String, first: AppNews) {
         self.leave().await;
         self.tell(first).await;
-        self.chat = Some((
-            id.clone(),
-            tokio::spawn(follow::follow(
-                self.api.clone(),
-                id,
-                cursor,
-                self.news.clone(),
-            )),
-        ));
+        let following = follow::follow(self.api.clone(), id.clone(), cursor, self.news.clone());
+        self.chat = Some((id, tokio::spawn(following)));
     }
 
     /// Returns the chat's settings.
@@ -211,7 +202,7 @@ impl Link {
         let page = follow::page(&self.api, id).await?;
         let view: Box<View> = self.api.get(&format!("/sessions/{id}")).await?;
         let settings = view.settings.clone();
-        self.enter(id.clone(), page.cursor.clone(), News::Opened(view, page))
+        self.enter(id.clone(), page.cursor.clone(), AppNews::Opened(view, page))
             .await;
         Ok(settings)
     }
@@ -219,7 +210,7 @@ impl Link {
     async fn configure(&mut self, change: Settings) -> Result<(), Refusal> {
         if self.chat.is_none() {
             self.next_settings = change.or(&self.next_settings);
-            self.tell(News::Blank(self.next_settings.clone())).await;
+            self.tell(AppNews::Blank(self.next_settings.clone())).await;
             return Ok(());
         }
         let View {
@@ -230,7 +221,8 @@ impl Link {
         } = self.api.get(&self.path("")?).await?;
         let changed = change.or(&own_settings);
         // A chat that can only be read still opens if the choices hold in it already.
-        if changed == own_settings || held_elsewhere && changed.clone().or(&settings) == settings {
+        let holds_already = changed.clone().or(&settings) == settings;
+        if changed == own_settings || (held_elsewhere && holds_already) {
             return Ok(());
         }
         self.ask(Method::PUT, "/settings", &json!(changed)).await
@@ -238,19 +230,13 @@ impl Link {
 
     async fn send(&mut self, text: &str, mode: Mode, uploads: &[Upload]) -> Result<(), Refusal> {
         let goal_command = GoalCommand::parse(text).transpose()?;
-        check_prompt(
-            text,
-            &uploads
-                .iter()
-                .map(|upload| upload.bytes.len())
-                .collect::<Vec<_>>(),
-        )?;
+        let upload_sizes: Vec<usize> = uploads.iter().map(|upload| upload.bytes.len()).collect();
+        check_prompt(text, &upload_sizes)?;
         if self.chat.is_none() {
-            if goal_command
-                .as_ref()
-                .is_some_and(|command| !matches!(command, GoalCommand::Create(_)))
+            if let Some(command) = &goal_command
+                && !matches!(command, GoalCommand::Create(_))
             {
-                self.tell(News::Said(
+                self.tell(AppNews::Said(
                     "There is no goal yet. /goal OBJECTIVE sets one.".to_owned(),
                 ))
                 .await;
@@ -260,7 +246,7 @@ impl Link {
                 .api
                 .create(self.next_id.as_ref(), &self.next_settings)
                 .await?;
-            self.enter(view.id.clone(), "0".to_owned(), News::Created(view))
+            self.enter(view.id.clone(), "0".to_owned(), AppNews::Created(view))
                 .await;
         }
         let attachments: Vec<_> = uploads
@@ -280,8 +266,10 @@ impl Link {
             sent => sent,
         }?;
         // The transcript shows what any other goal command did.
-        if let Some((GoalCommand::Show, reply)) = goal_command.zip(sent["reply"].as_str()) {
-            self.tell(News::Said(reply.to_owned())).await;
+        if let Some(GoalCommand::Show) = goal_command
+            && let Some(reply) = sent["reply"].as_str()
+        {
+            self.tell(AppNews::Said(reply.to_owned())).await;
         }
         Ok(())
     }
@@ -291,18 +279,15 @@ pub fn no_chat() -> Refusal {
     Refusal::invalid("this chat has not begun; send a message first")
 }
 
-async fn tell_defaults(api: Api, news: Sender<News>) {
+async fn tell_defaults(api: Api, news: Sender<AppNews>) {
     #[derive(Deserialize)]
     struct Info {
         settings: Settings,
         problem: Option<Refusal>,
     }
-    let info = api.get("/info").await;
-    let _ = news
-        .send(
-            info.map_or_else(News::Refused, |Info { settings, problem }| {
-                News::Defaults(settings, problem)
-            }),
-        )
-        .await;
+    let outcome = match api.get("/info").await {
+        Ok(Info { settings, problem }) => AppNews::Defaults(settings, problem),
+        Err(refusal) => AppNews::Refused(refusal),
+    };
+    let _ = news.send(outcome).await;
 }
