@@ -27,6 +27,14 @@ fn sh(program: &str, arguments: &[&str], paths: &[&Path]) {
     );
 }
 
+#[derive(Default)]
+struct Counts {
+    messages: usize,
+    commands: usize,
+    /// Calls whose outcome is unknown.
+    unknown: usize,
+}
+
 struct Mounted {
     image: PathBuf,
     folder: PathBuf,
@@ -69,19 +77,15 @@ fn main() -> ExitCode {
             .get(index)
             .and_then(|text| text.parse::<u64>().ok())
     };
-    let (Some(program), Some(cuts)) = (
-        arguments
-            .first()
-            .and_then(|path| Path::new(path).canonicalize().ok()),
-        number(1),
-    ) else {
+    let program = arguments
+        .first()
+        .and_then(|path| Path::new(path).canonicalize().ok());
+    let (Some(program), Some(cuts)) = (program, number(1)) else {
         eprintln!("usage: power_cut PATH/TO/oda CUTS [SEED]");
         return ExitCode::from(2);
     };
-    let (oda, mut rng) = (
-        Computer::new(program),
-        Rng::with_seed(number(2).unwrap_or(1)),
-    );
+    let oda = Computer::new(program);
+    let mut rng = Rng::with_seed(number(2).unwrap_or(1));
     script(&oda, rng.fork());
     let image = oda.home.with_file_name("image");
     fs::File::create(&image)
@@ -90,7 +94,8 @@ fn main() -> ExitCode {
     sh("mkfs.ext4", &["-q"], &[&image]);
     let mut mounted = Mounted::new(&image, &oda.home);
 
-    let (mut acknowledged, mut totals) = (Vec::new(), [0; 3]);
+    let mut acknowledged = Vec::new();
+    let mut totals = Counts::default();
     for cut in 0..cuts {
         let chat = format!("chat{}", cut / CUTS_PER_CHAT);
         if cut % CUTS_PER_CHAT == 0 {
@@ -109,10 +114,16 @@ fn main() -> ExitCode {
         mounted = Mounted::new(&image, &oda.home);
         let counts = check(&oda, &chat, &acknowledged);
         if (cut + 1) % CUTS_PER_CHAT == 0 || cut + 1 == cuts {
-            totals = std::array::from_fn(|index| totals[index] + counts[index]);
+            totals.messages += counts.messages;
+            totals.commands += counts.commands;
+            totals.unknown += counts.unknown;
         }
     }
-    let [messages, commands, unknown] = totals;
+    let Counts {
+        messages,
+        commands,
+        unknown,
+    } = totals;
     println!(
         "{cuts} cuts lost none of {messages} acknowledged messages and {commands} commands; {unknown} calls were cut"
     );
@@ -133,7 +144,8 @@ fn script(oda: &Computer, mut rng: Rng) {
 }
 
 fn work_until_killed(oda: &Computer, chat: &str, rng: &mut Rng, acknowledged: &mut Vec<String>) {
-    let (server, path) = (oda.serve(), format!("/sessions/{chat}"));
+    let server = oda.serve();
+    let path = format!("/sessions/{chat}");
     if acknowledged.is_empty() {
         server.ok("POST", "/sessions", json!({ "id": chat }));
         server.say(&path, "/goal --rounds 100000 work");
@@ -163,24 +175,14 @@ fn work_until_killed(oda: &Computer, chat: &str, rng: &mut Rng, acknowledged: &m
     std::thread::sleep(Duration::from_micros(wait_us));
 }
 
-/// Returns how many messages, commands and unknown outcomes the chat has.
-fn check(oda: &Computer, chat: &str, acknowledged: &[String]) -> [usize; 3] {
+fn check(oda: &Computer, chat: &str, acknowledged: &[String]) -> Counts {
     let view: View = serde_json::from_value(oda.view(chat)).expect("a view");
-    let export = oda
-        .oda(&["sessions", "export", chat, "--format", "jsonl"], 0)
-        .0;
-    let (mut messages, mut started, mut unknown) = (
-        view.queue
-            .into_iter()
-            .map(|item| item.text)
-            .collect::<Vec<_>>(),
-        String::new(),
-        0,
-    );
-    for entry in export
-        .lines()
-        .map(|line| serde_json::from_str::<Entry>(line).expect("an entry"))
-    {
+    let (export, _) = oda.oda(&["sessions", "export", chat, "--format", "jsonl"], 0);
+    let mut messages: Vec<String> = view.queue.into_iter().map(|item| item.text).collect();
+    let mut started = String::new();
+    let mut unknown = 0;
+    for line in export.lines() {
+        let entry: Entry = serde_json::from_str(line).expect("an entry");
         match entry.body {
             Body::User { text, .. } => messages.push(text),
             Body::Call(call) if call.progress.started_at.is_some() => {
@@ -222,5 +224,9 @@ fn check(oda: &Computer, chat: &str, acknowledged: &[String]) -> [usize; 3] {
         ran.lines().count(),
         "a command ran twice"
     );
-    [messages.len(), ran.lines().count(), unknown]
+    Counts {
+        messages: messages.len(),
+        commands: ran.lines().count(),
+        unknown,
+    }
 }

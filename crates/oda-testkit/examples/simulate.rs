@@ -6,12 +6,8 @@ use oda_testkit::simulation;
 
 fn main() -> ExitCode {
     let argument = std::env::args().nth(1).unwrap_or_default();
-    match argument
-        .split("..")
-        .map(str::parse)
-        .collect::<Result<Vec<u64>, _>>()
-        .as_deref()
-    {
+    let numbers: Result<Vec<u64>, _> = argument.split("..").map(str::parse).collect();
+    match numbers.as_deref() {
         Ok(&[seed]) => simulation::run(seed, true, &mut simulation::Coverage::new()),
         Ok(&[from, to]) => match simulation::run_all(from..to) {
             Ok(coverage) => println!(

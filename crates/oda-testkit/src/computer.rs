@@ -255,12 +255,8 @@ impl WebServer {
 
     /// Makes a chat and returns its path.
     pub fn new_chat(&self) -> String {
-        format!(
-            "/sessions/{}",
-            self.ok("POST", "/sessions", json!({}))["id"]
-                .as_str()
-                .expect("an id")
-        )
+        let view = self.ok("POST", "/sessions", json!({}));
+        format!("/sessions/{}", view["id"].as_str().expect("an id"))
     }
 
     #[track_caller]
@@ -300,7 +296,8 @@ impl Iterator for Events {
 
     /// Gives up after 30 heartbeats with no event.
     fn next(&mut self) -> Option<Value> {
-        let (mut event, mut heartbeats) = (None, 0);
+        let mut event = None;
+        let mut heartbeats = 0;
         while heartbeats < 30 {
             match self.lines.next()?.ok()?.split_once(':') {
                 Some(("data", data)) => event = serde_json::from_str(data).ok(),

@@ -69,9 +69,13 @@ impl Change {
             };
             match rng.u8(..3) {
                 0 => bytes.truncate(from),
-                1 => (from..to).for_each(|index| {
-                    bytes[index] *= u8::from(before.get(*at + index) == Some(&bytes[index]))
-                }),
+                1 => {
+                    for (index, byte) in bytes.iter_mut().enumerate().take(to).skip(from) {
+                        if before.get(*at + index) != Some(byte) {
+                            *byte = 0;
+                        }
+                    }
+                }
                 _ => {}
             }
         }
@@ -116,14 +120,12 @@ impl Inner {
 
 impl FakeDisk {
     pub fn new(seed: u64) -> Self {
-        let (files, names, durable_names, locks) = Default::default();
-        let rng = Rng::with_seed(seed);
         Self(Arc::new(Mutex::new(Inner {
-            rng,
-            files,
-            names,
-            durable_names,
-            locks,
+            rng: Rng::with_seed(seed),
+            files: Vec::new(),
+            names: BTreeMap::new(),
+            durable_names: BTreeMap::new(),
+            locks: BTreeSet::new(),
             operations: 0,
             syncs: 0,
             fault: None,
@@ -164,9 +166,9 @@ impl FakeDisk {
     pub fn shows_lost_bytes(&self) -> bool {
         self.inner().files.iter().any(|file| {
             let mut synced = file.durable.clone();
-            file.unsynced
-                .iter()
-                .for_each(|change| change.apply(&mut synced));
+            for change in &file.unsynced {
+                change.apply(&mut synced);
+            }
             synced != file.live
         })
     }
@@ -186,10 +188,9 @@ impl FakeDisk {
         } = &mut *self.inner();
         for file in files {
             for change in file.unsynced.drain(..) {
-                change
-                    .mangled(&file.durable, rng)
-                    .iter()
-                    .for_each(|change| change.apply(&mut file.durable));
+                if let Some(left) = change.mangled(&file.durable, rng) {
+                    left.apply(&mut file.durable);
+                }
             }
             file.live.clone_from(&file.durable);
         }
@@ -247,7 +248,8 @@ impl FakeDisk {
 
     fn operate(&self) -> io::Result<MutexGuard<'_, Inner>> {
         let mut inner = self.inner();
-        inner.operate().map(|()| inner)
+        inner.operate()?;
+        Ok(inner)
     }
 
     fn handle(&self, file: usize) -> Box<dyn DiskFile> {
@@ -291,15 +293,13 @@ impl Disk for FakeDisk {
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        self.operate()?
-            .names
-            .remove(path)
-            .map(drop)
-            .ok_or_else(|| ErrorKind::NotFound.into())
+        let mut inner = self.operate()?;
+        inner.names.remove(path).ok_or(ErrorKind::NotFound)?;
+        Ok(())
     }
 
     fn create_folder(&self, _path: &Path) -> io::Result<()> {
-        self.operate().map(drop)
+        self.inner().operate()
     }
 
     fn sync_folder(&self, path: &Path) -> io::Result<()> {
@@ -401,15 +401,13 @@ impl DiskFile for Handle {
             return result;
         }
         inner.syncs += 1;
-        let (keeps, file) = (
-            result.is_ok() || inner.rng.bool(),
-            &mut inner.files[self.file],
-        );
-        let kept = file
-            .unsynced
-            .drain(..)
-            .filter(|change| keeps || matches!(change, Change::Truncate(_)));
-        kept.for_each(|change| change.apply(&mut file.durable));
+        let keeps_writes = result.is_ok() || inner.rng.bool();
+        let file = &mut inner.files[self.file];
+        for change in file.unsynced.drain(..) {
+            if keeps_writes || matches!(change, Change::Truncate(_)) {
+                change.apply(&mut file.durable);
+            }
+        }
         file.durable.resize(file.live.len(), 0);
         result
     }

@@ -109,8 +109,11 @@ impl Seen {
             content => content.as_str().unwrap_or_default().to_owned(),
         };
         let body = self.body();
-        let messages = body["messages"].as_array().into_iter().flatten();
+        let Some(messages) = body["messages"].as_array() else {
+            return Vec::new();
+        };
         messages
+            .iter()
             .filter(|message| message["role"] == role)
             .map(|message| text(&message["content"]))
             .collect()
@@ -150,7 +153,8 @@ impl ScriptedModel {
     pub fn start() -> Self {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").expect("a free port");
         let url = format!("http://{}/v1", listener.local_addr().expect("its address"));
-        let (script, ending) = (Arc::<Mutex<Script>>::default(), CancellationToken::new());
+        let script = Arc::<Mutex<Script>>::default();
+        let ending = CancellationToken::new();
         let router = axum::Router::new()
             .route("/v1/chat/completions", axum::routing::post(answer))
             .route(
@@ -168,14 +172,11 @@ impl ScriptedModel {
                 .build()
                 .expect("a runtime");
             runtime.block_on(ended.run_until_cancelled(async {
-                let listener = listener
-                    .set_nonblocking(true)
-                    .and_then(|()| tokio::net::TcpListener::from_std(listener))?;
-                axum::serve(
-                    listener.tap_io(|stream| drop(stream.set_nodelay(true))),
-                    router,
-                )
-                .await
+                listener.set_nonblocking(true)?;
+                let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|stream| {
+                    let _ = stream.set_nodelay(true);
+                });
+                axum::serve(listener, router).await
             }));
         });
         Self {
@@ -231,23 +232,31 @@ impl Drop for ScriptedModel {
     }
 }
 
+impl Script {
+    fn answer(&mut self, seen: Seen) -> Answer {
+        let answer = if let Some(answer) = self.answers.pop_front() {
+            answer
+        } else if let Some(otherwise) = &mut self.otherwise {
+            otherwise(&seen)
+        } else {
+            Answer::say("ok")
+        };
+        if self.forgetful {
+            self.requests.clear();
+        }
+        self.requests.push(seen);
+        answer
+    }
+}
+
 async fn answer(State(script): State<Arc<Mutex<Script>>>, body: Bytes) -> Response {
-    let (tokens, seen) = (body.len() / 4, Seen(body));
+    let tokens = body.len() / 4;
     let Answer {
         mut deltas,
         pace,
         gate,
         error,
-    } = {
-        let script = &mut *lock(&script);
-        let answer = script
-            .answers
-            .pop_front()
-            .or_else(|| script.otherwise.as_mut().map(|answer| answer(&seen)));
-        script.requests.retain(|_| !script.forgetful);
-        script.requests.push(seen);
-        answer.unwrap_or_else(|| Answer::say("ok"))
-    };
+    } = lock(&script).answer(Seen(body));
     if let Some((status, message)) = error {
         let status = StatusCode::from_u16(status).expect("an HTTP status");
         return (

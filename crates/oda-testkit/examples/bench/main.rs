@@ -25,27 +25,27 @@ const PARTS: [(&str, Part); 7] = [
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let names: Vec<_> = PARTS.iter().map(|(name, _)| *name).collect();
-    let program = arguments
-        .first()
-        .and_then(|path| Path::new(path).canonicalize().ok());
-    let (Some(program), true) = (
-        program,
-        arguments
-            .iter()
-            .skip(1)
-            .all(|name| names.contains(&name.as_str())),
-    ) else {
-        eprintln!("usage: bench PATH/TO/oda [{}]...", names.join("|"));
-        return ExitCode::from(2);
+    let Some((path, chosen)) = arguments.split_first() else {
+        return usage(&names);
     };
-    for (name, part) in PARTS
-        .iter()
-        .filter(|(name, _)| arguments.len() == 1 || arguments.iter().any(|given| given == name))
-    {
-        println!("## {name}");
-        part(&program);
+    let Ok(program) = Path::new(path).canonicalize() else {
+        return usage(&names);
+    };
+    if chosen.iter().any(|name| !names.contains(&name.as_str())) {
+        return usage(&names);
+    }
+    for (name, part) in PARTS {
+        if chosen.is_empty() || chosen.iter().any(|given| given == name) {
+            println!("## {name}");
+            part(&program);
+        }
     }
     ExitCode::SUCCESS
+}
+
+fn usage(names: &[&str]) -> ExitCode {
+    eprintln!("usage: bench PATH/TO/oda [{}]...", names.join("|"));
+    ExitCode::from(2)
 }
 
 fn with_window(program: &Path, tokens: u64) -> Computer {

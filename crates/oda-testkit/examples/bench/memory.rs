@@ -2,32 +2,41 @@
 
 use std::fs;
 
-fn family(process: u32) -> Vec<u32> {
-    let threads = fs::read_dir(format!("/proc/{process}/task"))
-        .into_iter()
+/// One file of each of a process's threads.
+fn read_of_threads(process: u32, file: &str) -> Vec<String> {
+    let Ok(threads) = fs::read_dir(format!("/proc/{process}/task")) else {
+        return Vec::new();
+    };
+    threads
         .flatten()
-        .flatten();
-    let children: String = threads
-        .filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok())
-        .collect();
-    children
-        .split_whitespace()
-        .flat_map(str::parse)
-        .flat_map(family)
-        .chain([process])
+        .filter_map(|thread| fs::read_to_string(thread.path().join(file)).ok())
         .collect()
+}
+
+fn first_number(text: &str) -> Option<f64> {
+    text.split_whitespace().next()?.parse().ok()
+}
+
+/// The process and all below it.
+fn family(process: u32) -> Vec<u32> {
+    let mut processes = Vec::new();
+    for child in read_of_threads(process, "children")
+        .concat()
+        .split_whitespace()
+    {
+        if let Ok(child) = child.parse() {
+            processes.extend(family(child));
+        }
+    }
+    processes.push(process);
+    processes
 }
 
 fn sum_mib(process: u32, file: &str, field: &str) -> f64 {
     let kib = |process| {
-        fs::read_to_string(format!("/proc/{process}/{file}"))
-            .ok()?
-            .split_once(field)?
-            .1
-            .split_whitespace()
-            .next()?
-            .parse::<f64>()
-            .ok()
+        let text = fs::read_to_string(format!("/proc/{process}/{file}")).ok()?;
+        let (_, after_field) = text.split_once(field)?;
+        first_number(after_field)
     };
     family(process).into_iter().filter_map(kib).sum::<f64>() / 1024.0
 }
@@ -44,17 +53,7 @@ pub fn proportional_mib(process: u32) -> f64 {
 
 /// The time that a process's threads have spent on a core.
 pub fn cpu_ms(process: u32) -> f64 {
-    let threads = fs::read_dir(format!("/proc/{process}/task"))
-        .into_iter()
-        .flatten()
-        .flatten();
-    let ns = |thread: fs::DirEntry| {
-        fs::read_to_string(thread.path().join("schedstat"))
-            .ok()?
-            .split(' ')
-            .next()?
-            .parse::<f64>()
-            .ok()
-    };
-    threads.filter_map(ns).sum::<f64>() / 1e6
+    let stats = read_of_threads(process, "schedstat");
+    let total_ns: f64 = stats.iter().filter_map(|stat| first_number(stat)).sum();
+    total_ns / 1e6
 }

@@ -33,15 +33,13 @@ fn fields(oda: &Computer, chat: &str) -> Vec<String> {
 }
 
 fn write_log(oda: &Computer, chat: &str, mut fields: impl Iterator<Item = impl AsRef<str>>) {
-    let (place, header) = (
-        store(oda).place(&chat.parse().expect("an id")),
-        fields.next().expect("a header"),
-    );
+    let place = store(oda).place(&chat.parse().expect("an id"));
+    let header = fields.next().expect("a header");
     let mut log = NewLog::begin(place, Encoding::Plain, header.as_ref().as_bytes()).expect("a log");
-    fields
-        .try_for_each(|record| log.push(record.as_ref().as_bytes()))
-        .and_then(|()| log.finish())
-        .expect("room for it");
+    for record in fields {
+        log.push(record.as_ref().as_bytes()).expect("room for it");
+    }
+    log.finish().expect("room for it");
 }
 
 /// Runs commands, answers requests for a summary, and calls `at_step` before each step.
@@ -64,10 +62,8 @@ pub fn open(program: &Path) {
     let sample = fields(&oda, "a");
     let sample_bytes = fs::metadata(oda.log("a")).expect("the log").len();
     for megabytes in [100, 1000] {
-        let (chat, repeats) = (
-            format!("log{megabytes}"),
-            (megabytes * 1_000_000u64).div_ceil(sample_bytes) as usize,
-        );
+        let chat = format!("log{megabytes}");
+        let repeats = (megabytes * 1_000_000u64).div_ceil(sample_bytes) as usize;
         write_log(
             &oda,
             &chat,
@@ -101,7 +97,8 @@ pub fn open(program: &Path) {
 }
 
 pub fn chats(program: &Path) {
-    let (oda, mut rng) = (with_window(program, 128_000), fastrand::Rng::with_seed(1));
+    let oda = with_window(program, 128_000);
+    let mut rng = fastrand::Rng::with_seed(1);
     oda.model
         .then([Answer::bash("echo WORDS"), Answer::say("WORDS")]);
     oda.run("WORDS", 0);
@@ -207,7 +204,8 @@ pub fn streams(program: &Path) {
 }
 
 pub fn goal(program: &Path) {
-    let (oda, (sender, reached)) = (with_window(program, 128_000), mpsc::channel());
+    let oda = with_window(program, 128_000);
+    let (sender, reached) = mpsc::channel();
     script_steps(&oda, move |step| match step {
         2000 | 20_000 => {
             let gate = Gate::default();

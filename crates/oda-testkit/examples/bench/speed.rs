@@ -41,7 +41,9 @@ pub struct Turn {
 
 /// One `oda run` of `steps` commands.
 pub fn turn(oda: &Computer, arguments: &[&str], steps: usize) -> Turn {
-    let ((sender, arrivals), gate, mut count) = (mpsc::channel(), Gate::default(), 0);
+    let (sender, arrivals) = mpsc::channel();
+    let gate = Gate::default();
+    let mut count = 0;
     let last = Answer::say("done").held(&gate);
     oda.model.otherwise(move |_| {
         count += 1;
@@ -55,10 +57,8 @@ pub fn turn(oda: &Computer, arguments: &[&str], steps: usize) -> Turn {
     let start = Instant::now();
     let mut running = oda.start(&[&["run"], arguments, &["go"]].concat());
     let arrivals: Vec<_> = arrivals.iter().take(steps + 1).collect();
-    let (peak_mib, proportional_mib) = (
-        memory::peak_mib(running.id()),
-        memory::proportional_mib(running.id()),
-    );
+    let peak_mib = memory::peak_mib(running.id());
+    let proportional_mib = memory::proportional_mib(running.id());
     gate.open();
     assert!(
         running.exit_code() == Some(0)
@@ -150,7 +150,8 @@ pub fn extremes(program: &Path) {
 }
 
 pub fn latency(program: &Path) {
-    let (oda, never) = (with_window(program, 1_000_000), Gate::default());
+    let oda = with_window(program, 1_000_000);
+    let never = Gate::default();
     oda.model.otherwise(move |_| Answer::default().held(&never));
     let server = oda.serve();
     let chat = server.new_chat();

@@ -2,10 +2,10 @@
 //! kills and power cuts over the real core, log and save-then-act code, and [`audit`] checks what comes of it.
 
 mod audit;
+mod coverage;
 mod outside;
 mod user;
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -20,6 +20,7 @@ use oda_host::{DurableChat, Store};
 use oda_log::Encoding;
 
 use self::audit::Audit;
+pub use self::coverage::Coverage;
 use self::outside::Tools;
 use crate::{FakeDisk, Fault};
 
@@ -27,12 +28,10 @@ use crate::{FakeDisk, Fault};
 const MOVES: [usize; 3] = [40, 80, 160];
 const LONG_RUN_MOVES: usize = 480;
 
-/// How often each thing worth reaching was reached. A simulation that never gets there proves nothing about it.
-pub type Coverage = BTreeMap<&'static str, u64>;
-
 /// Runs one seed, and panics with the rule that it broke. With `trace`, it prints every move.
 pub fn run(seed: u64, trace: bool, coverage: &mut Coverage) {
-    let (mut rng, disk) = (Rng::with_seed(seed), FakeDisk::new(seed));
+    let mut rng = Rng::with_seed(seed);
+    let disk = FakeDisk::new(seed);
     let moves = if rng.u8(..50) == 0 {
         LONG_RUN_MOVES
     } else {
@@ -58,7 +57,9 @@ pub fn run(seed: u64, trace: bool, coverage: &mut Coverage) {
     };
     let header = world.header(None);
     world.add_chat(header, rules());
-    (0..moves).for_each(|_| world.make_move());
+    for _ in 0..moves {
+        world.make_move();
+    }
     world.settle();
 }
 
@@ -67,30 +68,27 @@ pub fn run_all(seeds: Range<u64>) -> Result<Coverage, u64> {
     let next = AtomicU64::new(seeds.start);
     let work = || {
         let mut coverage = Coverage::new();
-        while let Some(seed) =
-            Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| seeds.contains(seed))
-        {
+        loop {
+            let seed = next.fetch_add(1, Ordering::Relaxed);
+            if !seeds.contains(&seed) {
+                return Ok(coverage);
+            }
             if catch_unwind(AssertUnwindSafe(|| run(seed, false, &mut coverage))).is_err() {
                 next.store(seeds.end, Ordering::Relaxed);
                 return Err(seed);
             }
         }
-        Ok(coverage)
     };
     std::thread::scope(|scope| {
-        let threads: Vec<_> = (0..std::thread::available_parallelism().map_or(1, usize::from))
-            .map(|_| scope.spawn(work))
-            .collect();
-        threads
-            .into_iter()
-            .try_fold(Coverage::new(), |mut all, thread| {
-                thread
-                    .join()
-                    .expect("panics are caught")?
-                    .into_iter()
-                    .for_each(|(what, count)| *all.entry(what).or_default() += count);
-                Ok(all)
-            })
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let threads: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
+        let mut all = Coverage::new();
+        for thread in threads {
+            for (what, count) in thread.join().expect("panics are caught")? {
+                *all.entry(what).or_default() += count;
+            }
+        }
+        Ok(all)
     })
 }
 
@@ -124,9 +122,15 @@ struct Simulated {
     /// A second copy of Oda, which only reads.
     follower: Option<DurableChat>,
     work: Vec<Work>,
-    /// In a helper: its parent, the call that it serves, and what the parent has heard of its spending.
-    serves: Option<(usize, CallId, Usage)>,
+    /// Set in a helper.
+    serves: Option<Serves>,
     audit: Audit,
+}
+
+struct Serves {
+    parent: usize,
+    /// What the parent has heard of the helper's spending.
+    reported: Usage,
 }
 
 /// What the outside has been asked to do, and has not finished.
@@ -237,7 +241,9 @@ impl Simulation<'_> {
         if died {
             return self.crash();
         }
-        (0..self.chats.len()).for_each(|chat| self.observe(chat));
+        for chat in 0..self.chats.len() {
+            self.observe(chat);
+        }
         // Sometimes the next move gets in between the save and the effects, as a Stop can.
         if self.rng.u8(..8) > 0 {
             self.dispatch();
@@ -274,7 +280,7 @@ impl Simulation<'_> {
         }
         let Simulated { durable, audit, .. } = &mut self.chats[chat];
         for line in audit.observe(durable) {
-            self.note(audit::kind(&line), || format!("{chat} {line:?}"));
+            self.note(coverage::kind(&line), || format!("{chat} {line:?}"));
         }
     }
 
@@ -289,11 +295,13 @@ impl Simulation<'_> {
                 });
                 self.check_effect(chat, effect);
             }
-            let quiet = effects.is_empty();
-            effects
-                .into_iter()
-                .for_each(|effect| self.start(chat, effect));
-            chat += usize::from(quiet);
+            // A chat is looked at again until it has no more effects.
+            if effects.is_empty() {
+                chat += 1;
+            }
+            for effect in effects {
+                self.start(chat, effect);
+            }
         }
     }
 
@@ -346,23 +354,15 @@ impl Simulation<'_> {
     }
 
     fn branch(&mut self, parent: usize) {
-        let Simulated {
-            header,
-            durable,
-            serves: None,
-            ..
-        } = &self.chats[parent]
-        else {
+        let simulated = &self.chats[parent];
+        if simulated.serves.is_some() || self.chats.len() >= 5 {
+            return;
+        }
+        let Some(reader) = simulated.durable.reader() else {
             return;
         };
-        let Some(last) = durable
-            .reader()
-            .map(|reader| reader.last_seq())
-            .filter(|_| self.chats.len() < 5)
-        else {
-            return;
-        };
-        let (parent_id, seq) = (header.id.clone(), self.rng.u64(..=last));
+        let parent_id = simulated.header.id.clone();
+        let seq = self.rng.u64(..=reader.last_seq());
         let header = self.header(None);
         self.note("branch", || format!("{parent} at {seq}"));
         self.store
@@ -382,7 +382,9 @@ impl Simulation<'_> {
     /// SIGTERM, and then a new start.
     fn terminate(&mut self) {
         self.note("terminate", String::new);
-        (0..self.chats.len()).for_each(|chat| self.input(chat, Input::Shutdown));
+        for chat in 0..self.chats.len() {
+            self.input(chat, Input::Shutdown);
+        }
         self.run_until_quiet();
         self.restart(false);
     }
@@ -448,9 +450,9 @@ impl Simulation<'_> {
                 self.run_until_quiet();
             }
         }
-        self.chats
-            .iter()
-            .for_each(|chat| audit::check_all_ended(&chat.durable));
+        for chat in &self.chats {
+            audit::check_all_ended(&chat.durable);
+        }
         self.restart(true);
     }
 }

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use oda_core::{
-    ApprovalRequest, Call, CallId, CallWork, Channel, Chat, Code, Command, Completion, Effect,
-    FileChange, Grant, HelperRules, Input, Intent, Job, Mode, ModelError, ModelErrorKind,
+    ApprovalRequest, Budget, Call, CallId, CallWork, Channel, Chat, Code, Command, Completion,
+    Effect, FileChange, Grant, HelperRules, Input, Intent, Job, Mode, ModelError, ModelErrorKind,
     ModelInfo, Native, Outcome, Permissions, Preflight, PreflightRequest, Preparation, Refusal,
     Reply, Request, RequestPrefix, Rules, Ticket, ToolResult, ToolSpec, Usage,
 };
 use oda_host::World;
 
-use super::{Simulation, Work};
+use super::{Serves, Simulation, Work};
 
 const CALLS: [(&str, &str); 18] = [
     ("bash", "{}"),
@@ -77,19 +77,8 @@ impl Simulation<'_> {
                     .chat()
                     .open_intents()
                     .any(|(open, intent)| open == call && matches!(intent, Intent::Helper { .. }));
-                let helper = (is_helper && self.chats.len() < 7).then(|| {
-                    self.start_helper(
-                        chat,
-                        call,
-                        Rules {
-                            helper: Some(HelperRules {
-                                allowance,
-                                ..HelperRules::default()
-                            }),
-                            ..super::rules()
-                        },
-                    )
-                });
+                let helper =
+                    (is_helper && self.chats.len() < 7).then(|| self.start_helper(chat, allowance));
                 Work::Call {
                     call,
                     cancelled: false,
@@ -99,34 +88,45 @@ impl Simulation<'_> {
             // A cancelled request may have an answer on its way all the same.
             Effect::CancelModel if self.rng.bool() => return,
             Effect::CancelModel => {
-                return self.chats[chat]
-                    .work
-                    .retain(|work| !matches!(work, Work::Prepare(_) | Work::Request(..)));
+                let work = &mut self.chats[chat].work;
+                work.retain(|work| !matches!(work, Work::Prepare(_) | Work::Request(..)));
+                return;
             }
-            Effect::CancelCall { call: id } => {
-                let Some(Work::Call {
-                    cancelled, helper, ..
-                }) = self.chats[chat]
-                    .work
-                    .iter_mut()
-                    .find(|work| work.call() == Some(id))
-                else {
-                    return;
-                };
-                *cancelled = true;
-                return (*helper)
-                    .into_iter()
-                    .for_each(|helper| self.command(helper, Command::Stop { turn: None }));
-            }
+            Effect::CancelCall { call } => return self.cancel_call(chat, call),
         };
         self.chats[chat].work.push(work);
     }
 
-    fn start_helper(&mut self, parent: usize, call: CallId, rules: Rules) -> usize {
+    fn cancel_call(&mut self, chat: usize, call: CallId) {
+        let work = &mut self.chats[chat].work;
+        let found = work.iter_mut().find(|work| work.call() == Some(call));
+        let Some(Work::Call {
+            cancelled, helper, ..
+        }) = found
+        else {
+            return;
+        };
+        *cancelled = true;
+        if let Some(helper) = *helper {
+            self.command(helper, Command::Stop { turn: None });
+        }
+    }
+
+    fn start_helper(&mut self, parent: usize, allowance: Budget) -> usize {
+        let rules = Rules {
+            helper: Some(HelperRules {
+                allowance,
+                ..HelperRules::default()
+            }),
+            ..super::rules()
+        };
         self.note("helper", String::new);
         let header = self.header(Some(self.chats[parent].header.id.clone()));
         let helper = self.add_chat(header, rules);
-        self.chats[helper].serves = Some((parent, call, Usage::default()));
+        self.chats[helper].serves = Some(Serves {
+            parent,
+            reported: Usage::default(),
+        });
         let task = self.message("", Mode::Queue);
         self.command(helper, task);
         helper
@@ -186,13 +186,13 @@ impl Simulation<'_> {
     fn report_spending(&mut self, helper: usize) {
         let simulated = &mut self.chats[helper];
         let usage = simulated.durable.chat().state().saved.usage;
-        if let Some((parent, _, reported)) = simulated
-            .serves
-            .as_mut()
-            .filter(|(.., reported)| usage.tokens() > reported.tokens())
+        if let Some(serves) = &mut simulated.serves
+            && usage.tokens() > serves.reported.tokens()
         {
-            let (parent, usage) = (*parent, usage.since(std::mem::replace(reported, usage)));
-            self.input(parent, Input::HelperUsed { usage });
+            let unreported = usage.since(serves.reported);
+            serves.reported = usage;
+            let parent = serves.parent;
+            self.input(parent, Input::HelperUsed { usage: unreported });
         }
     }
 
@@ -210,26 +210,22 @@ impl Simulation<'_> {
                     removed: 0,
                     diff: None,
                 };
-                Input::ChangesCollected {
-                    files: self.rng.bool().then_some(change).into_iter().collect(),
-                }
+                let files = if self.rng.bool() {
+                    vec![change]
+                } else {
+                    Vec::new()
+                };
+                Input::ChangesCollected { files }
             }
             Work::Call {
                 call,
                 cancelled,
                 helper,
             } => {
-                let outcome = helper
-                    .and_then(|helper| {
-                        self.chats[helper]
-                            .durable
-                            .chat()
-                            .state()
-                            .saved
-                            .last_turn
-                            .as_ref()
-                    })
-                    .map(|turn| turn.outcome);
+                let outcome = helper.and_then(|helper| {
+                    let saved = &self.chats[helper].durable.chat().state().saved;
+                    Some(saved.last_turn.as_ref()?.outcome)
+                });
                 let result = match self.rng.u8(..5) {
                     1.. if cancelled || outcome == Some(Outcome::Interrupted) => {
                         ToolResult::aborted()

@@ -19,10 +19,11 @@ impl Simulation<'_> {
 
     pub(super) fn user_acts(&mut self, chat: usize) {
         let Some(view) = self.view(chat) else { return };
-        let item = self.rng.choice(&view.queue).map(|item| item.id.clone());
-        let item = item
-            .filter(|_| self.rng.u8(..8) > 0)
-            .or_else(|| self.chats[chat].audit.any_message(&mut self.rng));
+        // Mostly a message that waits, and sometimes any that was ever sent.
+        let item = match self.rng.choice(&view.queue) {
+            Some(waiting) if self.rng.u8(..8) > 0 => Some(waiting.id.clone()),
+            _ => self.chats[chat].audit.any_message(&mut self.rng),
+        };
         let command = match (self.rng.u8(..40), item) {
             _ if self.rng.bool() && self.answer_question(chat) => return,
             (0..=2, Some(id)) => Command::Edit {
@@ -92,11 +93,13 @@ impl Simulation<'_> {
         let command = GoalCommand::parse(&text)
             .expect("a /goal command")
             .expect("a valid one");
-        let revision = view
-            .goal
-            .as_ref()
-            .filter(|_| self.rng.bool())
-            .map(|goal| goal.goal.revision - self.rng.u64(..5) / 4);
+        let mut revision = None;
+        if let Some(goal) = &view.goal
+            && self.rng.bool()
+        {
+            let is_stale = self.rng.u64(..5) == 4;
+            revision = Some(goal.goal.revision - u64::from(is_stale));
+        }
         Command::Goal {
             command,
             revision,

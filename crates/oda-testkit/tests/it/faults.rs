@@ -138,9 +138,9 @@ fn no_fault_while_a_tail_is_cleared_loses_its_bytes_or_the_news_of_them() {
         let mut log = create(disk, encoding).unwrap();
         log.append(&records(&["kept"]), true).unwrap();
         let (path, whole) = (log.path(), disk.bytes(&log.path()).unwrap().len());
-        ["damaged", "later"]
-            .iter()
-            .for_each(|word| log.append(&[record(word)], true).unwrap());
+        for word in ["damaged", "later"] {
+            log.append(&[record(word)], true).unwrap();
+        }
         drop(log);
         let mut bytes = disk.bytes(&path).unwrap();
         bytes[whole + 20] ^= 1;

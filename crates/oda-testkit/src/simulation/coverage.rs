@@ -1,0 +1,52 @@
+//! What a simulation has reached.
+
+use std::collections::BTreeMap;
+
+use oda_core::{CallStatus, Cut, GoalEvent, Line, Opening, Outcome, Record};
+
+/// How often each thing worth reaching was reached. A simulation that never gets there proves nothing about it.
+pub type Coverage = BTreeMap<&'static str, u64>;
+
+/// The name under which a record counts toward the coverage.
+pub(super) fn kind(line: &Line) -> &'static str {
+    match &line.record {
+        Record::Steered { .. } => "steered",
+        Record::Replied {
+            cut: Some(Cut::Stopped),
+            ..
+        } => "reply stopped",
+        Record::CallEnded { result, .. } => match result.status {
+            CallStatus::ToolOutcomeUnknown => "outcome unknown",
+            CallStatus::ToolNotStarted => "not started",
+            CallStatus::AbortedBeforeDispatch => "aborted before dispatch",
+            _ => "result",
+        },
+        Record::TurnStarted {
+            opening: Opening::Round { .. },
+            ..
+        } => "round",
+        Record::TurnEnded {
+            outcome: Outcome::Interrupted,
+            ..
+        } => "turn interrupted",
+        Record::TurnEnded {
+            outcome: Outcome::Failed,
+            ..
+        } => "turn failed",
+        Record::GoalChanged {
+            event: GoalEvent::Blocked,
+            ..
+        } => "goal blocked",
+        Record::GoalChanged {
+            event: GoalEvent::Completed,
+            ..
+        } => "goal completed",
+        Record::Answered { .. } => "answered",
+        Record::Compacted {
+            summary: Some(_), ..
+        } => "summarised",
+        Record::Compacted { summary: None, .. } => "trimmed",
+        Record::Dropped { .. } => "records dropped",
+        _ => "record",
+    }
+}
