@@ -3,10 +3,10 @@
 import { MessageCircleQuestionMark, ShieldAlert } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import { api } from "../api/routes";
-import type { Answer, Approval, Asking as Open } from "../api/schema";
+import type { Answer, Approval, Asking as Open, CallDisplay } from "../api/schema";
 import { focusMessageBox } from "../state/screen";
+import { ProposedDiff } from "../text/Diff";
 import { sentence } from "../text/format";
-import { exact } from "../text/terminal";
 import { Button, Problem } from "../ui/controls";
 import { IS_MAC, useKeys } from "../ui/keys";
 import { useAction } from "../ui/requests";
@@ -20,7 +20,13 @@ const VERDICTS = [
 
 type Reply = (answer: Answer) => void;
 
-function Approve({ approval: { action, reason, scope }, reply }: { approval: Approval; reply: Reply }): ReactNode {
+interface ApproveProps {
+  approval: Approval;
+  display: CallDisplay;
+  reply: Reply;
+}
+
+function Approve({ approval: { action, reason, scope }, display: { preview, path }, reply }: ApproveProps): ReactNode {
   useKeys((event) => {
     if (!event.altKey || event.ctrlKey !== IS_MAC || document.querySelector("[role=dialog]")) return;
     const pressed = IS_MAC ? event.code.replace("Key", "") : event.key.toUpperCase();
@@ -36,9 +42,12 @@ function Approve({ approval: { action, reason, scope }, reply }: { approval: App
         Allow this?
       </div>
       <p>{sentence(reason)}</p>
-      <pre className="panel output" tabIndex={0}>
-        {exact(action)}
-      </pre>
+      <div className="panel">
+        <pre className="output" tabIndex={0}>
+          {action}
+        </pre>
+        {preview.change && <ProposedDiff change={preview.change} path={path} />}
+      </div>
       <div className="buttons">
         {VERDICTS.map(({ kind, label, letter }) => (
           <Button
@@ -55,7 +64,7 @@ function Approve({ approval: { action, reason, scope }, reply }: { approval: App
           </Button>
         ))}
       </div>
-      <small>For this chat, that would allow: {exact(scope)}</small>
+      <small>For this chat, that would allow: {scope}</small>
     </>
   );
 }
@@ -99,7 +108,8 @@ function Respond({ text, options, reply }: { text: string; options: string[]; re
   );
 }
 
-export function Asking({ chat, asking: { call, question } }: { chat: string; asking: Open }): ReactNode {
+export function Asking({ chat, asking }: { chat: string; asking: Open }): ReactNode {
+  const { call, question } = asking;
   const { run, error } = useAction();
   const reply: Reply = (answer) => run(() => api.answer(chat, call, answer).then(focusMessageBox));
   const isApproval = question.kind === "approval";
@@ -108,7 +118,11 @@ export function Asking({ chat, asking: { call, question } }: { chat: string; ask
       className={isApproval ? "card asking warn" : "card asking"}
       aria-label={isApproval ? "Approval" : "Question"}
     >
-      {isApproval ? <Approve approval={question} reply={reply} /> : <Respond {...question} reply={reply} />}
+      {isApproval ? (
+        <Approve approval={question} display={asking} reply={reply} />
+      ) : (
+        <Respond {...question} reply={reply} />
+      )}
       <Problem>{error}</Problem>
     </section>
   );

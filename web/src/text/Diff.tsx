@@ -1,13 +1,13 @@
-// A file's change: line numbers, syntax colours, and the changed characters marked.
+// A file's change, made or proposed: line numbers, syntax colours, and the changed characters marked.
 
 import { memo, type ReactNode, useMemo, useState } from "react";
-import type { FileChange } from "../api/schema";
+import type { FileChange, ProposedChange } from "../api/schema";
 import { Boundary } from "../ui/Boundary";
 import { Button } from "../ui/controls";
 import { Spans } from "./Code";
 import { baseName, count } from "./format";
 import { useHighlighted } from "./highlight";
-import { type DiffLine, diffLines, markChanges } from "./hunks";
+import { type DiffLine, diffLines, markChanges, proposedLines } from "./hunks";
 
 const STEP_LINES = 200;
 const SIGNS = { added: "+", removed: "−", same: "", gap: "⋯", note: "" };
@@ -20,8 +20,8 @@ export function DiffStat({ added, removed }: { added: number; removed: number })
   );
 }
 
-function Lines({ hunks, language }: { hunks: string; language: string }): ReactNode {
-  const all = useMemo(() => diffLines(hunks), [hunks]);
+function Lines({ all, path }: { all: DiffLine[]; path: string }): ReactNode {
+  const language = baseName(path).split(".").at(-1) ?? "";
   const [limit, setLimit] = useState(STEP_LINES);
   const lines = all.slice(0, limit);
   // Each side is coloured as a text of its own, in which the other side's lines are blank.
@@ -58,12 +58,30 @@ function Lines({ hunks, language }: { hunks: string; language: string }): ReactN
   );
 }
 
+function Hunks({ hunks, path }: { hunks: string; path: string }): ReactNode {
+  const lines = useMemo(() => diffLines(hunks), [hunks]);
+  return <Lines all={lines} path={path} />;
+}
+
 export const Diff = memo(function Diff({ change: { path, diff } }: { change: FileChange }): ReactNode {
   if (diff == null) return <p className="panel-note">This file is binary, or its change is too long to show.</p>;
   if (diff === "") return <p className="panel-note">No line changed.</p>;
   return (
     <Boundary fallback={<pre className="output">{diff}</pre>}>
-      <Lines hunks={diff} language={baseName(path).split(".").at(-1) ?? ""} />
+      <Hunks hunks={diff} path={path} />
     </Boundary>
   );
 });
+
+/** What a call would change, in a box that scrolls. `path` only chooses the colours. */
+export function ProposedDiff({ change, path }: { change: ProposedChange; path: string | null | undefined }): ReactNode {
+  const lines = useMemo(() => proposedLines(change.old, change.new), [change.old, change.new]);
+  return (
+    <>
+      {change.remark && <p className="panel-note">{change.remark}</p>}
+      <div className="proposed" role="group" aria-label="Proposed change" tabIndex={0}>
+        {lines.length > 0 ? <Lines all={lines} path={path ?? ""} /> : <p className="panel-note">No content.</p>}
+      </div>
+    </>
+  );
+}

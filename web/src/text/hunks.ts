@@ -1,11 +1,13 @@
-// Turns the hunks of a unified diff into numbered lines, and finds what changed within them.
+// Turns a unified diff or a proposed change into lines, and finds what changed within them.
 
-import { diffWordsWithSpace, parsePatch } from "diff";
+import { diffArrays, diffWordsWithSpace, parsePatch } from "diff";
 import type { Span } from "./highlight";
 
 /** Lines longer than this, or that differ in more words, are marked only as a whole. */
 const MAX_LINE = 1000;
 const MAX_EDITS = 40;
+/** Texts that differ in more lines are shown whole, one after the other. */
+const MAX_LINE_EDITS = 200;
 
 type Range = [start: number, end: number];
 
@@ -43,6 +45,34 @@ export function diffLines(hunks: string): DiffLine[] {
     }
   }
   return lines;
+}
+
+function replacement(removed: string[], added: string[]): DiffLine[] {
+  return [
+    ...removed.map((text, index): DiffLine => ({ kind: "removed", text, counterpart: added[index] })),
+    ...added.map((text, index): DiffLine => ({ kind: "added", text, counterpart: removed[index] })),
+  ];
+}
+
+/** Every line of both texts. They have no numbers, since a proposal does not say where in its file it applies. */
+export function proposedLines(oldText: string, newText: string): DiffLine[] {
+  // A last line break gets a line of its own only where it is a difference.
+  const endAlike = [oldText, newText].every((text) => text === "" || text.endsWith("\n"));
+  const split = (text: string): string[] => {
+    if (text === "") return [];
+    return (endAlike ? text.slice(0, -1) : text).split("\n");
+  };
+  const oldLines = split(oldText);
+  const newLines = split(newText);
+  const runs = diffArrays(oldLines, newLines, { maxEditLength: MAX_LINE_EDITS });
+  if (!runs) return replacement(oldLines, newLines);
+  return runs.flatMap((run, index) => {
+    const previous = runs[index - 1];
+    const next = runs[index + 1];
+    if (run.added) return replacement(previous?.removed ? previous.value : [], run.value);
+    if (run.removed) return next?.added ? [] : replacement(run.value, []);
+    return run.value.map((text): DiffLine => ({ kind: "same", text }));
+  });
 }
 
 function changedRanges({ text, counterpart }: DiffLine): Range[] {
