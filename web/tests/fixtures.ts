@@ -14,6 +14,7 @@ export class App {
   readonly sidebar: Locator;
   readonly queue: Locator;
   readonly goal: Locator;
+  readonly approval: Locator;
   readonly dialog: Locator;
 
   constructor(readonly page: Page) {
@@ -22,6 +23,7 @@ export class App {
     this.sidebar = page.getByRole("navigation", { name: "Chats" });
     this.queue = page.getByRole("region", { name: "Waiting messages" });
     this.goal = page.getByRole("region", { name: "Goal" });
+    this.approval = page.getByRole("region", { name: "Approval" });
     this.dialog = page.getByRole("dialog");
   }
 

@@ -74,8 +74,7 @@ test("an approval shows the exact action, and can be refused or allowed by key",
   const write = call("write", { path: outside, content: "hello\n" });
   model.reply(write).reply(say("Understood.")).reply(write).reply(say("Written."));
   await app.send("Write a note outside the folder");
-  const card = page.getByRole("region", { name: "Approval" });
-  await expect(card).toContainText(outside);
+  await expect(app.approval).toContainText(outside);
   await expect(page).toHaveTitle(/Needs you/);
   await expect(app.sidebar.getByRole("img", { name: "Needs you" })).toBeVisible();
   await app.inspect("approval");
@@ -86,7 +85,7 @@ test("an approval shows the exact action, and can be refused or allowed by key",
   expect(existsSync(outside)).toBe(false);
 
   await app.send("Go on, then");
-  await expect(card).toBeVisible();
+  await expect(app.approval).toBeVisible();
   await page.keyboard.press("Alt+y");
   await app.finished("Written.");
   expect(existsSync(outside)).toBe(true);

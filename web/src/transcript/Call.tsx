@@ -3,10 +3,7 @@
 import {
   Bot,
   FilePen,
-  FilePlus,
   FileText,
-  FolderSearch,
-  History,
   Layers,
   ListChecks,
   type LucideIcon,
@@ -18,12 +15,12 @@ import {
 } from "lucide-react";
 import type { ReactNode } from "react";
 import { api } from "../api/routes";
-import type { Answer, CallStatus } from "../api/schema";
+import type { Answer, CallDisplay, CallStatus, Syntax, ToolKind } from "../api/schema";
 import { isWritable, useChat, useFold } from "../state/chat";
 import type { EntryOf } from "../state/entries";
 import { attempt, goToChat } from "../state/screen";
 import { Highlighted } from "../text/Code";
-import { Diff, DiffStat } from "../text/Diff";
+import { Diff, DiffStat, ProposedDiff } from "../text/Diff";
 import { duration } from "../text/format";
 import { Output } from "../text/Output";
 import { exact, lastLines } from "../text/terminal";
@@ -36,22 +33,20 @@ type CallEntry = EntryOf<"call">;
 
 const TAIL_LINES = 5;
 
-const TOOLS = new Map<string, [string, LucideIcon]>([
-  ["bash", ["Run", SquareTerminal]],
-  ["read", ["Read", FileText]],
-  ["write", ["Write", FilePlus]],
-  ["edit", ["Edit", FilePen]],
-  ["grep", ["Search", Search]],
-  ["glob", ["Find", FolderSearch]],
-  ["jobs", ["Jobs", Layers]],
-  ["helper", ["Helper", Bot]],
-  ["history", ["Recall", History]],
-  ["plan", ["Plan", ListChecks]],
-  ["ask_user", ["Ask", MessageCircleQuestionMark]],
-  ["get_goal", ["Read goal", Target]],
-  ["create_goal", ["Set goal", Target]],
-  ["update_goal", ["Update goal", Target]],
-]);
+const ICONS: Record<ToolKind, LucideIcon> = {
+  command: SquareTerminal,
+  jobs: Layers,
+  read: FileText,
+  edit: FilePen,
+  search: Search,
+  helper: Bot,
+  plan: ListChecks,
+  question: MessageCircleQuestionMark,
+  goal: Target,
+  other: Plug,
+};
+
+const LANGUAGES: Record<Syntax, string> = { plain: "", shell: "bash", json: "json" };
 
 const STATUSES: Record<Exclude<CallStatus, "OK">, [string, "bad" | "warn" | ""]> = {
   ERROR: ["Failed", "bad"],
@@ -68,20 +63,11 @@ const ANSWERS: Record<Exclude<Answer["kind"], "text">, string> = {
   refuse: "You refused.",
 };
 
-export function toolLabel(name: string): [string, LucideIcon] {
-  return TOOLS.get(name) ?? [name.replace("__", " · "), Plug];
-}
-
-/** The whole command of a shell call; of any other, its arguments laid out. */
-function request({ name, arguments: written, intent }: CallEntry): [code: string, language: string] {
-  if (intent?.kind === "check") return [intent.command, "bash"];
-  try {
-    const parsed = JSON.parse(written) as { command?: unknown };
-    if (name === "bash" && typeof parsed.command === "string") return [parsed.command, "bash"];
-    return [JSON.stringify(parsed, null, 2), "json"];
-  } catch {
-    return [written, ""];
-  }
+/** A call that runs a goal's check is shown as that command, which the engine sends unescaped. */
+function displayOf(entry: CallEntry): CallDisplay {
+  if (entry.intent?.kind !== "check") return entry;
+  const text = exact(entry.intent.command);
+  return { toolKind: entry.toolKind, label: "Check", subject: text, preview: { text, syntax: "shell" } };
 }
 
 function State({ entry: { result, startedAt, endedAt, question, answer } }: { entry: CallEntry }): ReactNode {
@@ -102,37 +88,42 @@ function State({ entry: { result, startedAt, endedAt, question, answer } }: { en
 
 function Details({ chat, entry, output }: { chat: string; entry: CallEntry; output: string }): ReactNode {
   const { result, answer } = entry;
-  const [code, language] = request(entry);
-  const isRead = entry.name === "read" && result?.status === "OK";
+  const { toolKind, subject, path, preview } = displayOf(entry);
+  const isRead = toolKind === "read" && result?.status === "OK";
+  // Once a change is made, its diff takes the place of the proposal.
+  const proposed = result?.change ? null : preview.change;
   return (
     <div className="panel">
       <div className="row-actions panel-actions">
-        <CopyButton text={result?.change?.diff ?? (output || code)} />
+        <CopyButton text={result?.change?.diff ?? (output || (proposed?.new ?? preview.text))} />
         <BranchButton chat={chat} seq={entry.seq} />
       </div>
-      {result?.change || isRead ? (
-        <div className="panel-head clip">{result.change?.path ?? entry.subject}</div>
+      {isRead ? (
+        <div className="panel-head clip">{subject}</div>
       ) : (
         <pre className="output request" tabIndex={0}>
-          <Highlighted code={exact(code)} language={language} />
+          <Highlighted code={preview.text} language={LANGUAGES[preview.syntax]} />
         </pre>
       )}
+      {proposed && <ProposedDiff change={proposed} path={path} />}
       {answer && answer.kind !== "text" && <p className="panel-note">{ANSWERS[answer.kind]}</p>}
       {result?.change ? <Diff change={result.change} /> : output.trim() && <Output text={output} live={!result} />}
       {result && output !== result.text && <p className="panel-note">The model was told: {result.text}</p>}
       {result?.images?.map((image) => (
-        <StoredImage key={image.hash} chat={chat} image={image} name={entry.subject} />
+        <StoredImage key={image.hash} chat={chat} image={image} name={subject} />
       ))}
     </div>
   );
 }
 
 export function Call({ chat, entry }: { chat: string; entry: CallEntry }): ReactNode {
-  const { name, subject, result, intent, answer } = entry;
+  const { result, intent, answer } = entry;
+  const { toolKind, label, subject } = displayOf(entry);
   const [open, toggle] = useFold(entry.id);
   const writable = useChat(({ view }) => isWritable(view));
-  const isCheck = intent?.kind === "check";
-  const [verb, Icon] = isCheck ? ["Check", Target] : toolLabel(name);
+  const Icon = ICONS[toolKind];
+  const isProse = toolKind === "helper" || toolKind === "question";
+  const isCommand = toolKind === "command" || intent?.kind === "check";
   const running = entry.startedAt != null && !result;
   const finished = result?.status === "OK" || result?.status === "ERROR";
   const output = finished ? result.text : entry.output;
@@ -142,10 +133,8 @@ export function Call({ chat, entry }: { chat: string; entry: CallEntry }): React
       <div className="call-line">
         <FoldLine open={open} onClick={toggle}>
           {running ? <Spinner /> : <Icon />}
-          <span className="verb clip">{verb}</span>
-          <span className={name === "helper" || name === "ask_user" ? "clip" : "clip mono"}>
-            {isCheck ? intent.command : subject}
-          </span>
+          <span className="verb clip">{label}</span>
+          <span className={isProse ? "clip" : "clip mono"}>{subject}</span>
           <span className="line-end">
             <State entry={entry} />
           </span>
@@ -155,7 +144,7 @@ export function Call({ chat, entry }: { chat: string; entry: CallEntry }): React
             Open
           </Button>
         )}
-        {running && writable && (name === "bash" || isCheck) && (
+        {running && writable && isCommand && (
           <Button look="quiet" onClick={() => attempt(api.endCall(chat, entry.call))}>
             End command
           </Button>

@@ -11,7 +11,6 @@ import { count, moment, sentence } from "../text/format";
 import { lastLines } from "../text/terminal";
 import { Button, Problem } from "../ui/controls";
 import { useAction } from "../ui/requests";
-import { toolLabel } from "./Call";
 import { Remark } from "./markers";
 import { turnBefore } from "./rows";
 
@@ -56,7 +55,7 @@ function UnknownCall({ call }: { call: EntryOf<"call"> }): ReactNode {
   return (
     <div className="panel">
       <div className="panel-head clip">
-        {toolLabel(call.name)[0]} {call.subject}
+        {call.label} {call.subject}
       </div>
       <pre className="output" tabIndex={0}>
         {evidence || "No output was saved."}
