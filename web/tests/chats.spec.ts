@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import type { View } from "../src/api/schema";
 import { expect, test } from "./fixtures";
-import { call, gate, say } from "./model";
+import { call, fail, gate, say } from "./model";
 
 test("a prompt can be edited into a branch, which links to its parent", async ({ app, model }) => {
   model.reply(say("A queue would do.")).reply(say("Redis it is.")).reply(say("Postgres it is."));
@@ -125,4 +125,47 @@ test("a chat's URL loads it without waiting for the first drawing or for the lis
   await expect(app.log).toContainText("Branched from another chat");
   list.open();
   await expect(app.log).toContainText("Branched from Hello");
+});
+
+test("a chat out of sight is announced in the engine's words, and only when it has news", async ({
+  app,
+  page,
+  model,
+  server,
+}) => {
+  const { id } = await server.api<View>("POST", "/sessions", {});
+  const send = (text: string) => server.api("POST", `/sessions/${id}/messages`, { text });
+  const mark = (name: string) => app.sidebar.getByRole("img", { name });
+  model.reply(fail(400, "Retired.")).reply(fail(400, "Still retired.")).reply(say("Back again."));
+  await send("Hello");
+  await expect(mark("Failed")).toBeVisible();
+
+  const notices: unknown[] = [];
+  await page.exposeFunction("notice", (message: string) => notices.push(JSON.parse(message)));
+  await page.addInitScript("window.ipc = { postMessage: (message) => window.notice(message) }");
+  await page.reload();
+  await expect(mark("Failed")).toBeVisible();
+  await expect(page).toHaveTitle("Oda");
+  const fetched: string[] = [];
+  page.on("request", (request) => fetched.push(request.url()));
+
+  await server.api("POST", `/sessions/${id}/archive`);
+  await expect(app.button("Archived 1")).toBeVisible();
+  await server.api("POST", `/sessions/${id}/unarchive`);
+  await expect(mark("Failed")).toBeVisible();
+  await send("Again");
+  await expect(page).toHaveTitle("● Failed · Oda");
+  await send("Once more");
+  await expect(page).toHaveTitle("● Done · Oda");
+  await expect(mark("Done")).toBeVisible();
+  await expect
+    .poll(() => notices)
+    .toEqual([
+      { type: "notify", title: "Failed · Hello", body: expect.stringContaining("Still retired.") },
+      { type: "notify", title: "Done · Hello", body: "Back again." },
+    ]);
+  expect(fetched.filter((url) => url.includes(id))).toEqual([]);
+  await app.sidebar.getByRole("link").click();
+  await expect(page).toHaveTitle("Hello · Oda");
+  await expect(mark("Done")).toBeHidden();
 });

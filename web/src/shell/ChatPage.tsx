@@ -87,7 +87,7 @@ export function ChatPage({
       : problem && <Unopenable chat={id} problem={problem} />;
   return (
     <main className={id === undefined && !blocked ? "page fresh" : "page"}>
-      <TabTitle title={title} needsYou={view?.asking != null} />
+      <TabTitle title={title} view={view} />
       <Announcer key={id} view={view} />
       <Header title={title} view={problem ? null : view} showSidebar={showSidebar} />
       {blocked ?? (

@@ -12,7 +12,7 @@ import {
   TriangleAlert,
 } from "lucide-react";
 import { memo, type ReactNode, useMemo, useState } from "react";
-import type { Summary } from "../api/schema";
+import type { Attention, Summary } from "../api/schema";
 import { useNews } from "../state/attention";
 import { titleOf, useChats } from "../state/chats";
 import { goToNewChat, openDialog } from "../state/screen";
@@ -28,19 +28,28 @@ const FIRST_CHATS = 10;
 const MORE_CHATS = 50;
 const MAX_INDENT = 3;
 
-function markOf({ mark, damaged }: Summary, news: string | undefined): [label: string, sign: ReactNode] | null {
+const SIGNS: Record<Attention, ReactNode> = {
+  "needs-you": <span className="dot warn" />,
+  blocked: <span className="dot warn" />,
+  failed: <span className="dot warn" />,
+  "on-hold": <CirclePause />,
+  finished: <span className="dot accent" />,
+};
+
+function markOf(
+  { mark, attention, announcement, damaged }: Summary,
+  unseen: boolean,
+): [label: string, sign: ReactNode] | null {
   if (damaged) return ["Cannot be opened", <TriangleAlert className="bad" />];
   if (mark === "working") return ["Working", <Spinner />];
-  if (mark === "needsYou") return ["Needs you", <span className="dot warn" />];
-  if (mark === "onHold") return ["On hold", <CirclePause />];
-  return news ? [news, <span className="dot accent" />] : null;
+  if (!attention || !announcement) return null;
+  if (attention === "finished" && !unseen) return null;
+  return [announcement.headline, SIGNS[attention]];
 }
 
 const ChatRow = memo(function ChatRow({ chat, depth, current, now }: Placed & { current: boolean; now: number }) {
-  const mark = markOf(
-    chat,
-    useNews(({ news }) => news.get(chat.id)),
-  );
+  const unseen = useNews(({ news }) => news.has(chat.id));
+  const mark = markOf(chat, unseen);
   return (
     <li>
       <ChatLink

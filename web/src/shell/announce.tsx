@@ -13,9 +13,10 @@ const OUTCOMES: Record<Outcome, string> = {
 };
 const SPOKEN_CHARACTERS = 2000;
 
-export function TabTitle({ title, needsYou }: { title: string | undefined; needsYou: boolean }): ReactNode {
+export function TabTitle({ title, view }: { title: string | undefined; view: View | null }): ReactNode {
   const news = useNews(({ news }) => [...news.values()].at(-1));
-  const headline = needsYou ? "Needs you" : news;
+  // An open question stays in the title even while its chat is watched.
+  const headline = view?.attention === "needs-you" ? view.announcement?.headline : news;
   useEffect(() => {
     document.title = [headline && `● ${headline}`, title, "Oda"].filter(Boolean).join(" · ");
   }, [headline, title]);

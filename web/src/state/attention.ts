@@ -1,8 +1,7 @@
 // Tells a user who is looking elsewhere that a chat needs them or has finished.
 
 import { create } from "zustand";
-import { api } from "../api/routes";
-import type { Summary } from "../api/schema";
+import type { Announcement, Summary } from "../api/schema";
 import { titleOf, useChats } from "./chats";
 import { usePreferences } from "./preferences";
 import { goToChat } from "./screen";
@@ -17,8 +16,6 @@ declare global {
 /** For each chat in which something happened unseen, a few words on what. */
 export const useNews = create(() => ({ news: new Map<string, string>() }));
 
-const LAST_ENTRIES = 20;
-
 const watchLock = (chat: string): string => `oda.watching.${chat}`;
 const seen = new BroadcastChannel("oda.seen");
 
@@ -26,23 +23,6 @@ function setNews(chat: string, headline: string | null): void {
   const news = new Map(useNews.getState().news);
   news.delete(chat);
   useNews.setState({ news: headline === null ? news : news.set(chat, headline) });
-}
-
-async function describe({ id, mark }: Summary): Promise<[headline: string, detail: string] | null> {
-  const { asking, goal, lastTurn } = await api.view(id);
-  if (asking) {
-    const { question } = asking;
-    return ["Needs you", question.kind === "approval" ? `Allow this? ${question.action}` : question.text];
-  }
-  if (mark === "needsYou") {
-    return goal?.blocker ? ["Goal blocked", goal.blocker.message] : ["Needs you", lastTurn?.error?.message ?? ""];
-  }
-  if (goal?.going || lastTurn?.outcome !== "completed") return null;
-  const { entries } = await api.transcript(id, LAST_ENTRIES);
-  // A complete goal stays in the view, but it is news only in the turn that completed it.
-  const latest = entries.findLast((entry) => entry.kind === "goal" || (entry.kind === "user" && !entry.steer));
-  if (goal?.state === "complete" && latest?.kind === "goal") return ["Goal complete", goal.objective];
-  return ["Done", entries.findLast((entry) => entry.kind === "reply")?.text ?? ""];
 }
 
 function notify(chat: string, title: string, body: string): void {
@@ -56,31 +36,35 @@ function notify(chat: string, title: string, body: string): void {
   }
 }
 
-async function report(chat: Summary): Promise<void> {
+function hasSameAttention(one: Summary, other: Summary): boolean {
+  return one.attention === other.attention && one.announcement?.seq === other.announcement?.seq;
+}
+
+async function report(chat: Summary, { headline, detail }: Announcement): Promise<void> {
   const { held = [] } = await navigator.locks.query();
   if (held.some(({ name }) => name === watchLock(chat.id))) return;
-  const news = await describe(chat);
-  if (!news) return;
-  const [headline, detail] = news;
+  // The chat may have moved on while the locks were read.
+  const { chats, leading } = useChats.getState();
+  if (!chats.some((now) => now.id === chat.id && hasSameAttention(now, chat))) return;
   setNews(chat.id, headline);
-  if (useChats.getState().leading && usePreferences.getState().notify) {
-    notify(chat.id, `${headline} · ${titleOf(chat)}`, detail.slice(0, 300));
-  }
+  if (leading && usePreferences.getState().notify) notify(chat.id, `${headline} · ${titleOf(chat)}`, detail);
 }
 
 /** Watches the list for the life of the page. */
 export function reportNews(): void {
   seen.onmessage = ({ data }: MessageEvent<string>) => setNews(data, null);
   useChats.subscribe(({ chats }, before) => {
-    const marks = new Map(before.chats.map(({ id, mark }) => [id, mark]));
+    const earlier = new Map(before.chats.map((chat) => [chat.id, chat]));
     for (const chat of chats) {
-      const was = marks.get(chat.id);
-      marks.delete(chat.id);
-      if (was === undefined || was === chat.mark) continue;
+      const was = earlier.get(chat.id);
+      earlier.delete(chat.id);
+      if (was === undefined || hasSameAttention(was, chat)) continue;
       setNews(chat.id, null);
-      if (chat.mark === "needsYou" || (was === "working" && chat.mark === "idle")) report(chat).catch(() => undefined);
+      // A hold shows only as a mark, and what an unarchived chat has to say is old.
+      if (chat.attention === "on-hold" || was.mark === "archived") continue;
+      if (chat.announcement) report(chat, chat.announcement).catch(() => undefined);
     }
-    for (const removed of marks.keys()) setNews(removed, null);
+    for (const removed of earlier.keys()) setNews(removed, null);
   });
 }
 
