@@ -27,8 +27,9 @@ impl ChatHandle {
         &self.link.header.id
     }
 
-    /// Gives the chat a run of its own, which lasts while this handle lives or the chat works. Who
-    /// can answer and the permissions count at once, and the rest from the next turn.
+    /// Gives the chat a run of its own, which all its handles share. It lasts at least while one of
+    /// them lives or the chat works. Who can answer and the permissions count at once, and the rest
+    /// from the next turn.
     pub fn set_run(&self, run: Run) {
         *lock(&self.link.shared.run) = run;
     }

@@ -175,7 +175,8 @@ impl Link {
         let (closer, closed) = oneshot::channel();
         {
             let mut parked = lock(&self.parked);
-            if parked.take().is_some() {
+            // The feed ends before the owner is dropped, so that those who wait for it learn why.
+            if let Some(_owner) = parked.take() {
                 self.shared
                     .feed
                     .send_modify(|feed| feed.end(Refusal::shutting_down()));

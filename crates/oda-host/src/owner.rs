@@ -118,6 +118,7 @@ impl Owner {
         if self.is_idle() {
             self.warm_chats.add(link);
         }
+        let was_watched = self.is_watched();
         let mail = self
             .early_mail
             .take()
@@ -125,7 +126,7 @@ impl Owner {
         match mail {
             Some(mail) => self.take(mail),
             None if self.durable.is_writing() => self.take(Mail::Input(Input::Tick)),
-            None if self.is_watched() => {
+            None if was_watched => {
                 if !self.refresh() {
                     return;
                 }
@@ -191,6 +192,11 @@ impl Owner {
     fn park(mut self, link: &Arc<Link>) -> Option<Self> {
         self.warm_chats.remove(link);
         self.worker.release();
+        // Their output went with the tools.
+        if !self.durable.chat().jobs().is_empty() {
+            self.take(Mail::Input(Input::Jobs(Vec::new())));
+            self.publish(true);
+        }
         *lock(&self.observed) = self.durable.observed();
         link.with_parking_place(|place| {
             self.early_mail = self.inbox.try_recv().ok();

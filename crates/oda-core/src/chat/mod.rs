@@ -241,6 +241,10 @@ impl Chat {
         !self.is_free() || self.machines.goal.is_going()
     }
 
+    pub fn jobs(&self) -> &[crate::Job] {
+        self.machines.jobs.all()
+    }
+
     pub fn has_running_jobs(&self) -> bool {
         self.machines.jobs.any_is_running()
     }
