@@ -15,8 +15,3 @@ export function printed(output: string): string {
 export function lastLines(output: string, lines: number): string {
   return printed(output.slice(-4000)).split("\n").slice(-lines).join("\n");
 }
-
-/** Spells out control and direction characters in a command that the engine has not escaped. */
-export function exact(text: string): string {
-  return text.replace(/[^\P{Cc}\n\t]|\p{Cf}/gu, (hidden) => `\\u{${hidden.codePointAt(0)?.toString(16) ?? ""}}`);
-}

@@ -23,7 +23,7 @@ import { Highlighted } from "../text/Code";
 import { Diff, DiffStat, ProposedDiff } from "../text/Diff";
 import { duration } from "../text/format";
 import { Output } from "../text/Output";
-import { exact, lastLines } from "../text/terminal";
+import { lastLines } from "../text/terminal";
 import { Elapsed } from "../ui/clock";
 import { Button, CopyButton, FoldLine, Spinner } from "../ui/controls";
 import { StoredImage } from "./files";
@@ -63,10 +63,10 @@ const ANSWERS: Record<Exclude<Answer["kind"], "text">, string> = {
   refuse: "You refused.",
 };
 
-/** A call that runs a goal's check is shown as that command, which the engine sends unescaped. */
+/** A call that runs a goal's check is shown as that command. */
 function displayOf(entry: CallEntry): CallDisplay {
   if (entry.intent?.kind !== "check") return entry;
-  const text = exact(entry.intent.command);
+  const text = entry.intent.command;
   return { toolKind: entry.toolKind, label: "Check", subject: text, preview: { text, syntax: "shell" } };
 }
 

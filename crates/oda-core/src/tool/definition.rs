@@ -112,7 +112,7 @@ pub struct CallDisplay {
     pub label: String,
     /// The argument that says most, on one line: a command, a path or a pattern.
     pub subject: String,
-    /// The file that the call is about, as the model named it.
+    /// The file that the call is about, exactly as the model named it. It is not for showing.
     pub path: Option<String>,
     pub preview: Preview,
 }

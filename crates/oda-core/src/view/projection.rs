@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
+use crate::text::escape_hidden;
 use crate::{
-    Body, Call, CallEntry, CallId, Catalog, Channel, Cut, Entry, Event, GoalEvent, Line, Opening,
-    Piece, Progress, Record, Reply, Seq, StepId, UserMessage,
+    Body, Call, CallEntry, CallId, Catalog, Channel, Cut, Entry, Event, GoalEvent, Intent, Line,
+    Opening, Piece, Progress, Record, Reply, Seq, StepId, UserMessage,
 };
 
 /// An entry has the whole arguments beside its preview, so the preview of a long one is cut.
@@ -132,7 +133,12 @@ impl Line {
             }
             Record::CallStarted { call, intent } => {
                 progress.started_at = Some(self.time);
-                progress.intent = intent.clone();
+                progress.intent = match intent {
+                    Some(Intent::Check { command }) => Some(Intent::Check {
+                        command: escape_hidden(command),
+                    }),
+                    other => other.clone(),
+                };
                 call
             }
             Record::CallEnded { call, result } => {

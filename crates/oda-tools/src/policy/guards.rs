@@ -26,9 +26,9 @@ impl Guarded {
             variables: places.variables.clone(),
             ..GitExecutionPaths::default()
         };
-        roots_near(&places.cwd)
-            .iter()
-            .for_each(|root| git_paths.add_repository(root));
+        for root in roots_near(&places.cwd) {
+            git_paths.add_repository(&root);
+        }
         let home = places.variables.home();
         if let Some(home) = &home {
             let settings = places

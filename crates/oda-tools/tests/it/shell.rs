@@ -276,9 +276,9 @@ async fn a_word_is_no_secret_and_commands_always_have_path_and_home() {
     let chat = Chat::with(Full, |options| {
         options.hidden_variables = vec!["HOME".into()]
     });
-    ["postgres", "lm-studio", "qwhzkvbnrtplmxsd", &path]
-        .iter()
-        .for_each(|secret| chat.tools.hide(secret));
+    for secret in ["postgres", "lm-studio", "qwhzkvbnrtplmxsd", &path] {
+        chat.tools.hide(secret);
+    }
     assert_eq!(
         ok(chat.bash("echo postgres lm-studio qwhzkvbnrtplmxsd").await),
         "postgres lm-studio [redacted]\n"
