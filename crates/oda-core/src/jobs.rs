@@ -1,4 +1,6 @@
-//! The chat's background jobs, and the news of their ends that the model has yet to hear.
+//! The chat's background jobs, and the news of them that the model has yet to hear.
+
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -14,16 +16,40 @@ const MAX_NEWS: usize = 32;
 #[serde(rename_all = "camelCase")]
 pub struct Job {
     pub id: u32,
+    /// Hidden characters are already written as escapes.
     pub command: String,
     pub started_at: Time,
     /// Null while it runs; then how it ended, such as "exit code 0".
     pub ended: Option<String>,
+    pub servers: Vec<JobServer>,
+}
+
+/// A port that a job listens on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct JobServer {
+    /// As commands know it.
+    pub port: u16,
+    /// Where the user reaches it.
+    pub url: String,
+}
+
+impl fmt::Display for JobServer {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            formatter,
+            "the user can open its port {} at {}",
+            self.port, self.url
+        )
+    }
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct JobList {
     jobs: Vec<Job>,
+    /// About ends.
     news: Vec<String>,
+    /// The servers that the model has heard of.
+    known_servers: Vec<JobServer>,
 }
 
 impl JobList {
@@ -51,12 +77,19 @@ impl JobList {
         self.jobs.iter().any(|job| job.ended.is_none())
     }
 
+    /// Whether a job has ended unheard of.
     pub fn has_news(&self) -> bool {
         !self.news.is_empty()
     }
 
     pub fn take_news(&mut self) -> Option<String> {
-        self.has_news()
-            .then(|| std::mem::take(&mut self.news).join("\n"))
+        let mut news = std::mem::take(&mut self.news);
+        let known = std::mem::take(&mut self.known_servers);
+        for job in &self.jobs {
+            let new = job.servers.iter().filter(|server| !known.contains(server));
+            news.extend(new.map(|server| format!("[Job {} is listening: {server}]", job.id)));
+            self.known_servers.extend(job.servers.iter().cloned());
+        }
+        (!news.is_empty()).then(|| news.join("\n"))
     }
 }

@@ -34,7 +34,7 @@ pub use calls::own_tool_definition;
 pub use chat::{Chat, Evidence, Salvage};
 pub use goal::*;
 pub use ids::*;
-pub use jobs::Job;
+pub use jobs::{Job, JobServer};
 pub use journal::Piece;
 pub use model::*;
 pub use protocol::*;

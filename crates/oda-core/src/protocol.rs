@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use crate::{
-    Answer, Budget, CallId, Channel, Completion, FileChange, GoalCommand, Grants, Job, MessageId,
-    Mode, ModelError, ModelInfo, Rates, Refusal, Request, RequestPrefix, SavedState, Settings,
-    ToolResult, TurnId, Usage, UserMessage,
+    Answer, Budget, CallId, Channel, Completion, FileChange, GoalCommand, Grant, Grants, Job,
+    MessageId, Mode, ModelError, ModelInfo, Permissions, Rates, Refusal, Request, RequestPrefix,
+    SavedState, Settings, ToolResult, TurnId, Usage, UserMessage,
 };
 
 /// Names one piece of work with the model, so that a late answer to an earlier one is ignored.
@@ -52,6 +52,15 @@ pub enum Command {
     },
     Configure {
         settings: Settings,
+    },
+    /// Allows a host or a command prefix. `permissions` is the chat's present mode.
+    Allow {
+        grant: Grant,
+        permissions: Permissions,
+    },
+    /// It succeeds also when the chat does not have the grant.
+    Withdraw {
+        grant: Grant,
     },
     Archive,
     Unarchive,
@@ -100,6 +109,8 @@ pub enum Input {
         files: Vec<FileChange>,
     },
     Jobs(Vec<Job>),
+    /// Something for the user to know. It shows until the next turn.
+    Notice(Refusal),
     /// What is known of the model once it answers. Some servers tell their window only then.
     Learned {
         ticket: Ticket,

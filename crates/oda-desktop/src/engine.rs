@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use crate::Failure;
 
 /// The first free one is taken. Drafts belong to an origin, so they come back only with the same port.
-const PORTS: RangeInclusive<u16> = DEFAULT_PORT + 1..=DEFAULT_PORT + 20;
+const PORTS: RangeInclusive<u16> = DEFAULT_PORT + 1..=*oda_host::PAGE_PORTS.end();
 
 pub struct Engine {
     pub host: Host,

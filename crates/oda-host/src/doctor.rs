@@ -2,6 +2,7 @@
 
 use oda_core::Refusal;
 use oda_model::Choice;
+use oda_tools::Variables;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -38,16 +39,13 @@ impl Host {
             "{} says what Oda did, and holds no chat text or secret",
             self.paths().diagnostic_log().display()
         );
-        let sandbox = blocking(|| Ok(oda_tools::sandbox_status()))
-            .await
-            .unwrap_or_else(|refusal| Err(refusal.message));
         vec![
             Finding::new("config", Ok(config)),
             Finding::new(
                 "model",
                 self.try_model().await.map_err(|refusal| refusal.message),
             ),
-            Finding::new("sandbox", sandbox),
+            Finding::new("sandbox", self.try_sandbox().await),
             Finding::new("data", self.try_data().await),
             Finding::new("log", Ok(diagnostics)),
         ]
@@ -69,6 +67,35 @@ impl Host {
                 None => format!("{name} answers; its window is unknown, so set context_window"),
             },
         )
+    }
+
+    async fn try_sandbox(&self) -> Result<String, String> {
+        let services = &self.services;
+        let files = tempfile::tempdir()
+            .map_err(|error| format!("no temporary folder could be made; check TMPDIR: {error}"))?;
+        let options = services.tool_options(
+            "/".into(),
+            files.path().into(),
+            services.scratch.new_scratch(),
+            Variables::of_this_process(),
+        );
+        let status = blocking(|| oda_tools::sandbox_status(options).map_err(Refusal::shortage))
+            .await
+            .map_err(|refusal| refusal.message)?;
+        let mut lines = Vec::from_iter(status.means.clone());
+        lines.extend(status.shortfall);
+        if status.means.is_some() && !status.withheld_variables.is_empty() {
+            lines.push(format!(
+                "Commands do not get {}; `env` under [sandbox] lets one in.",
+                status.withheld_variables.join(", ")
+            ));
+        }
+        lines.extend(status.advice);
+        if status.means.is_some() {
+            Ok(lines.join("\n"))
+        } else {
+            Err(lines.join("\n"))
+        }
     }
 
     async fn try_data(&self) -> Result<String, String> {

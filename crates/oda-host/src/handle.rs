@@ -4,7 +4,11 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use oda_core::{Accepted, ChatId, Code, Command, Hash, Page, Refusal, Seq, View};
+use crate::config_edit;
+use oda_core::{
+    Accepted, Answer, CallId, ChatId, Code, Command, Grant, Hash, Page, Question, Refusal, Seq,
+    View,
+};
 use oda_tools::{Toolbox, lock};
 
 use crate::link::Link;
@@ -60,9 +64,42 @@ impl ChatHandle {
             Command::Configure { settings } if settings.model.is_some() => {
                 self.services.check_model(settings)?
             }
+            Command::Answer {
+                call,
+                answer: Answer::AllowAlways,
+            } => self.save_hosts_of(*call).await?,
             _ => {}
         }
         self.link.command(command).await
+    }
+
+    /// Allows a host or a command prefix for the chat, before any call asks for it.
+    pub async fn allow(&self, grant: Grant) -> Result<Accepted, Refusal> {
+        let permissions = self.view().await?.settings.permissions.unwrap_or_default();
+        self.command(Command::Allow { grant, permissions }).await
+    }
+
+    /// If the call is not asking for hosts, nothing is saved, and the core refuses the answer.
+    async fn save_hosts_of(&self, call: CallId) -> Result<(), Refusal> {
+        let question = self
+            .view()
+            .await?
+            .asking
+            .filter(|asking| asking.call == call)
+            .map(|asking| asking.question);
+        match question {
+            Some(Question::Approval(approval)) if approval.can_be_always => {
+                let hosts: Vec<_> = approval
+                    .grants
+                    .iter()
+                    .filter_map(Grant::host)
+                    .cloned()
+                    .collect();
+                let services = self.services.clone();
+                blocking(move || config_edit::save_hosts(&services, &hosts)).await
+            }
+            _ => Ok(()),
+        }
     }
 
     fn check_writable(&self) -> Result<(), Refusal> {

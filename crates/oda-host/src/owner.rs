@@ -221,6 +221,7 @@ impl Owner {
         match mail {
             Mail::Command(command, reply) => {
                 let answer = self.durable.command(now(), *command, &mut self.worker);
+                self.worker.update_hosts(self.durable.chat());
                 self.publish(true);
                 let _ = reply.send(answer);
             }

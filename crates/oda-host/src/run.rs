@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use oda_core::Settings;
+use oda_core::{HostPattern, Settings};
 use oda_tools::{McpConfig, Variables};
 
 /// What whoever started a chat's work has decided for it. It stays in memory and is never saved.
@@ -16,6 +16,8 @@ pub struct Run {
     pub variables: Variables,
     /// MCP servers besides those of the configuration.
     pub mcp: BTreeMap<String, McpConfig>,
+    /// Hosts that its commands can reach in full, besides those of the configuration.
+    pub hosts: Vec<HostPattern>,
 }
 
 impl Run {
@@ -26,6 +28,7 @@ impl Run {
             overrides: Settings::default(),
             variables: Variables::of_this_process(),
             mcp: BTreeMap::new(),
+            hosts: Vec::new(),
         }
     }
 

@@ -1,11 +1,13 @@
 //! What all chats of one running copy share: the configuration, the store and the models.
 
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use oda_core::{ChatId, Refusal, Rules, Settings, Summary};
 use oda_model::Model;
-use oda_tools::{ScratchRoot, lock};
+use oda_tools::{Network, Scratch, ScratchRoot, Variables, lock};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use tokio::sync::{broadcast, watch};
@@ -13,6 +15,10 @@ use utoipa::ToSchema;
 
 use crate::config::LoadedConfig;
 use crate::{Paths, Store};
+
+/// The ports at which the web app and the desktop app serve the page. The browser keeps the token under
+/// those origins, so no command's server may have one.
+pub const PAGE_PORTS: RangeInclusive<u16> = 4710..=4730;
 
 /// A change to the list of chats that this copy made.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -33,6 +39,7 @@ pub(crate) struct Services {
     pub store: Store,
     pub runtime: Handle,
     pub scratch: Arc<ScratchRoot>,
+    pub network: Arc<Network>,
     pub list_events: broadcast::Sender<ListEvent>,
     /// What a local model's download or start is doing.
     pub model_progress: watch::Sender<Option<String>>,
@@ -44,9 +51,11 @@ pub(crate) struct Services {
 
 impl Services {
     pub fn new(paths: Paths, store: Store, defaults: Settings) -> Result<Self, Refusal> {
+        let scratch = ScratchRoot::new(&paths.data);
         Ok(Self {
             loaded: Mutex::new(Arc::new(LoadedConfig::load(&paths)?)),
-            scratch: ScratchRoot::new(&paths.data),
+            network: Network::new(&paths.data, scratch.clone()),
+            scratch,
             paths,
             store,
             runtime: Handle::current(),
@@ -78,6 +87,34 @@ impl Services {
             .or(own)
             .or(&lock(&self.defaults))
             .or(&configured)
+    }
+
+    /// For tools that store nothing and tell nobody of jobs or notices.
+    pub fn tool_options(
+        &self,
+        cwd: PathBuf,
+        files_dir: PathBuf,
+        scratch: Scratch,
+        variables: Variables,
+    ) -> oda_tools::Options {
+        let loaded = self.loaded();
+        oda_tools::Options {
+            cwd,
+            files_dir,
+            data_dir: self.paths.data.clone(),
+            config_dir: self.paths.config.clone(),
+            variables,
+            scratch,
+            network: self.network.clone(),
+            reserved_ports: PAGE_PORTS.chain(loaded.providers.local_ports()).collect(),
+            hidden_variables: loaded.providers.key_variables(),
+            sandbox: loaded.config.sandbox.clone(),
+            mcp: loaded.config.mcp.clone(),
+            http: oda_model::http_client,
+            store: Arc::new(|_| Err(std::io::ErrorKind::Unsupported.into())),
+            on_jobs: Arc::new(drop),
+            on_notice: Arc::new(drop),
+        }
     }
 
     pub fn rules(&self) -> Rules {

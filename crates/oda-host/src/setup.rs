@@ -4,11 +4,11 @@ use oda_core::{Refusal, Settings};
 use oda_model::{Choice, Listing};
 use serde::Serialize;
 use serde_json::Value;
-use toml_edit::{DocumentMut, Item, Table, TableLike};
+
 use utoipa::ToSchema;
 
 use crate::config::LoadedConfig;
-use crate::private::replace_file;
+use crate::config_edit::{read_document, save_config, set, table};
 use crate::{Host, blocking};
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -74,7 +74,7 @@ impl Host {
                 let place = loaded.providers.save_key(&provider, &key)?;
                 key_place = format!(" The key is in {place}.");
             }
-            host.save_config(&text, &settings)?;
+            save_config(&host.services, &text, &settings)?;
             Ok(format!(
                 "{provider}/{model} works, and is now the default in {}.{key_place}",
                 host.paths().config_file().display()
@@ -94,7 +94,7 @@ impl Host {
         let host = self.clone();
         blocking(move || {
             let (text, _) = host.edited(&settings, None)?;
-            host.save_config(&text, &settings)
+            save_config(&host.services, &text, &settings)
         })
         .await
     }
@@ -106,10 +106,7 @@ impl Host {
         base_url: Option<(&str, &str)>,
     ) -> Result<(String, LoadedConfig), Refusal> {
         let paths = self.paths();
-        let mut document: DocumentMut = paths
-            .read_config()?
-            .parse()
-            .map_err(|error| paths.invalid(error))?;
+        let mut document = read_document(paths)?;
         if let Value::Object(fields) = serde_json::json!(settings) {
             for (key, value) in &fields {
                 if let Some(value) = value.as_str() {
@@ -127,42 +124,4 @@ impl Host {
         let loaded = LoadedConfig::parse(paths, &text)?;
         Ok((text, loaded))
     }
-
-    fn save_config(&self, text: &str, chosen: &Settings) -> Result<(), Refusal> {
-        let paths = self.paths();
-        replace_file(&paths.config_file(), text)
-            .map_err(|error| paths.invalid(format!("cannot save it: {error}")))?;
-        self.services.reload(chosen)
-    }
-}
-
-/// The key as the user spelt it.
-fn spelling(table: &dyn TableLike, key: &str) -> String {
-    table
-        .iter()
-        .map(|(name, _)| name)
-        .find(|name| name.eq_ignore_ascii_case(key))
-        .unwrap_or(key)
-        .to_owned()
-}
-
-fn table<'t>(parent: &'t mut dyn TableLike, key: &str) -> Option<&'t mut dyn TableLike> {
-    let mut new = Table::new();
-    new.set_implicit(true);
-    let key = spelling(parent, key);
-    parent
-        .entry(&key)
-        .or_insert(Item::Table(new))
-        .as_table_like_mut()
-}
-
-fn set(table: &mut dyn TableLike, key: &str, text: &str) {
-    let key = spelling(table, key);
-    let item = table.entry(&key).or_insert(Item::None);
-    let mut value = toml_edit::Value::from(text);
-    // The old value's decor holds the spaces and the comment around it.
-    if let Some(old) = item.as_value() {
-        value.decor_mut().clone_from(old.decor());
-    }
-    *item = Item::Value(value);
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use oda_core::{
-    Budget, CallId, CallWork, Chat, Code, Effect, Effort, Header, Input, Intent, ModelError,
+    Budget, CallId, CallWork, Chat, Code, Effect, Effort, Grant, Header, Input, Intent, ModelError,
     ModelErrorKind, Preflight, PreflightRequest, Preparation, Refusal, Request, RequestPrefix,
     Settings, Ticket, ToolResult,
 };
@@ -71,6 +71,7 @@ impl World for Worker {
                 Err(result) => Preflight::Done(result),
             };
         }
+        self.update_hosts(chat);
         let access = Access {
             permissions: self.settings(chat).permissions.unwrap_or_default(),
             approved: request.approved,
@@ -156,6 +157,27 @@ impl Worker {
         }
     }
 
+    /// Tells the tools which hosts are allowed now. A helper has those of its parent.
+    pub fn update_hosts(&self, chat: &Chat) {
+        let Some(toolbox) = lock(&self.shared.toolbox)
+            .clone()
+            .filter(|_| self.parent.is_none())
+        else {
+            return;
+        };
+        let permissions = self.settings(chat).permissions.unwrap_or_default();
+        let granted = chat
+            .state()
+            .saved
+            .grants
+            .in_force(permissions)
+            .filter_map(Grant::host);
+        let mut hosts = self.services.loaded().config.sandbox.hosts.clone();
+        hosts.extend(lock(&self.shared.run).hosts.iter().cloned());
+        hosts.extend(granted.cloned());
+        toolbox.allow_hosts(hosts);
+    }
+
     pub fn close_unused_sandboxes(&self) {
         let toolbox = lock(&self.shared.toolbox).clone();
         if let Some(toolbox) = toolbox {
@@ -212,22 +234,24 @@ impl Worker {
             return toolbox.clone();
         }
         self.tool_setup = self.wanted_tool_setup();
-        let loaded = self.services.loaded();
         let blobs = self.services.store.blobs(&header.id);
-        let post = self.post.clone();
+        let files_dir = blobs.own.clone();
+        let job_post = self.post.clone();
+        let notice_post = self.post.clone();
+        let ToolSetup { mcp, variables } = self.tool_setup.clone();
         let toolbox = Arc::new(Toolbox::new(oda_tools::Options {
-            cwd: header.cwd.clone().into(),
-            files_dir: blobs.own.clone(),
-            data_dir: self.services.paths.data.clone(),
-            config_dir: self.services.paths.config.clone(),
-            variables: self.tool_setup.variables.clone(),
-            scratch: self.scratch.clone(),
-            hidden_variables: loaded.providers.key_variables(),
-            sandbox: loaded.config.sandbox.clone(),
-            mcp: self.tool_setup.mcp.clone(),
-            http: oda_model::http_client,
+            mcp,
             store: Arc::new(move |content| blobs.store(content).map(Into::into)),
-            on_jobs: Arc::new(move |jobs| post.send(Input::Jobs(jobs))),
+            on_jobs: Arc::new(move |jobs| job_post.send(Input::Jobs(jobs))),
+            on_notice: Arc::new(move |text| {
+                notice_post.send(Input::Notice(Refusal::new(Code::ToolsUnavailable, text)))
+            }),
+            ..self.services.tool_options(
+                header.cwd.clone().into(),
+                files_dir,
+                self.scratch.clone(),
+                variables,
+            )
         }));
         *lock(&self.shared.toolbox) = Some(toolbox.clone());
         toolbox

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use oda_core::text::shorten;
-use oda_core::{Code, Refusal};
+use oda_core::{Code, Destination, Refusal};
 use reqwest::Url;
 use tokio::sync::OnceCell;
 
@@ -82,6 +82,24 @@ impl Providers {
             models: Mutex::default(),
             default_model: Mutex::default(),
         })
+    }
+
+    /// The ports on this machine at which a model server is looked for, or is configured to be.
+    pub fn local_ports(&self) -> Vec<u16> {
+        let of_presets = PRESETS
+            .iter()
+            .flat_map(|preset| preset.addresses)
+            .filter_map(|url| Destination::of_url(url));
+        let in_use = self
+            .all
+            .iter()
+            .flat_map(|provider| &provider.addresses)
+            .filter_map(|url| Destination::of_url(url.as_str()));
+        of_presets
+            .chain(in_use)
+            .filter(Destination::is_local)
+            .map(|server| server.port())
+            .collect()
     }
 
     /// Every variable that may hold a key, the presets' too.

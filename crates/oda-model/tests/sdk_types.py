@@ -5,12 +5,24 @@ import sys
 from collections import abc
 from functools import cache
 from types import UnionType
-from typing import Annotated, Any, Literal, Union
+from typing import (
+    Annotated,
+    Any,
+    Literal,
+    NotRequired,
+    Required,
+    Union,
+    get_args,
+    get_origin,
+)
 
 from anthropic.types.message_create_params import MessageCreateParamsStreaming
 from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
 from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
-from typing_extensions import NotRequired, Required, get_args, get_origin, get_type_hints, is_typeddict
+from typing_extensions import (
+    get_type_hints,
+    is_typeddict,
+)
 
 TYPES = {
     "/v1/chat/completions": CompletionCreateParamsStreaming,

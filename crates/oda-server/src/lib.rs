@@ -24,7 +24,7 @@ pub use discovery::running_port;
 pub use routes::openapi;
 
 /// The same port each time keeps the page's address, and with it the browser's drafts and settings.
-pub const DEFAULT_PORT: u16 = 4710;
+pub const DEFAULT_PORT: u16 = *oda_host::PAGE_PORTS.start();
 /// How long answers that are under way get to finish when the server ends.
 const SHUTDOWN_GRACE: Duration = Duration::from_millis(500);
 

@@ -15,7 +15,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe::{Receiver, Sender};
 
 use crate::content::{MAX_DIFF_BYTES, change, read_whole};
-use crate::os::Launcher;
+
 use crate::policy::{Places, repository_root};
 use crate::script::spawn_of;
 use crate::workspace::Workspace;
@@ -182,9 +182,9 @@ type Large = BTreeMap<PathBuf, Option<(u64, Option<SystemTime>)>>;
 
 /// The folder's content as a git tree. Git runs with the rights of the turn's commands.
 struct Snapshot {
-    launcher: Arc<Launcher>,
-    places: Arc<Places>,
+    workspace: Arc<Workspace>,
     permissions: Permissions,
+    places: Arc<Places>,
     tree: String,
     large: Large,
 }
@@ -193,11 +193,11 @@ impl Snapshot {
     async fn take(workspace: Arc<Workspace>, permissions: Permissions) -> io::Result<Self> {
         let places = workspace.current_places()?;
         repository_root(&places.cwd).ok_or(io::ErrorKind::NotFound)?;
-        let launcher = on_thread(move || workspace.launcher(permissions)).await??;
+
         let mut snapshot = Self {
-            launcher,
-            places,
+            workspace,
             permissions,
+            places,
             tree: String::new(),
             large: Large::new(),
         };
@@ -234,7 +234,12 @@ impl Snapshot {
             let path = Path::new(OsStr::from_bytes(name));
             let stamp = self.stamp(path);
             let size = stamp.map_or(0, |(size, _)| size);
-            if self.places.private.hides(&self.places.cwd.join(path)) {
+            if self
+                .places
+                .private
+                .reason_to_hide(&self.places.cwd.join(path))
+                .is_some()
+            {
                 continue;
             } else if size > MAX_FILE_BYTES.min(room) || self.large.contains_key(path) {
                 large.insert(path.into(), stamp);
@@ -275,14 +280,12 @@ impl Snapshot {
     async fn git(&self, script: &str, input: &[u8]) -> io::Result<Vec<u8>> {
         let ((stdin, feed), (printed, stdout)) = (io::pipe()?, io::pipe()?);
         let nowhere = File::options().write(true).open("/dev/null")?;
-        let spawn = spawn_of(
-            &format!("{PRELUDE}{script}"),
-            &self.places,
-            self.permissions,
-        );
-        let mut process = self
-            .launcher
-            .spawn(&spawn, [stdin.as_fd(), stdout.as_fd(), nowhere.as_fd()])
+        let spawn = spawn_of(&format!("{PRELUDE}{script}"), &self.places);
+        let workspace = self.workspace.clone();
+        let permissions = self.permissions;
+        let environment = on_thread(move || workspace.environment(permissions)).await??;
+        let mut process = environment
+            .spawn(spawn, [stdin.as_fd(), stdout.as_fd(), nowhere.as_fd()])
             .await?;
         drop((stdin, stdout));
         Sender::from_owned_fd(feed.into())?.write_all(input).await?;

@@ -9,7 +9,7 @@ use oda_core::text::{is_blank, one_line, shorten};
 
 use crate::content::Text;
 use crate::os::read_start;
-use crate::policy::{PRIVATE, Private, real, repository_root};
+use crate::policy::{Private, real, repository_root};
 use crate::workspace::Workspace;
 
 const MAX_FILE_BYTES: usize = 32_000;
@@ -159,10 +159,13 @@ impl Loader<'_> {
     /// None if the file is missing, blank or left out.
     fn load(&mut self, given: &Path, origin: Origin) -> Option<Loaded> {
         let path = given.canonicalize().ok()?;
-        let text = if origin == Origin::Project && self.is_private(&path) {
-            Err(PRIVATE.to_owned())
-        } else {
-            text_of(&path, self.workspace)
+        self.workspace.learn_secrets_in(&path);
+        let text = match (origin == Origin::Project)
+            .then(|| self.reason_to_hide(&path))
+            .flatten()
+        {
+            Some(reason) => Err(reason.to_owned()),
+            None => text_of(&path, self.workspace),
         };
         match text {
             Ok(text) if is_blank(&text) => None,
@@ -175,9 +178,9 @@ impl Loader<'_> {
         }
     }
 
-    fn is_private(&self, path: &Path) -> bool {
+    fn reason_to_hide(&self, path: &Path) -> Option<&'static str> {
         let find = || Private::find(&self.workspace.options);
-        self.private.get_or_init(find).hides(path)
+        self.private.get_or_init(find).reason_to_hide(path)
     }
 
     fn shown_path(&self, path: &Path) -> String {

@@ -6,7 +6,7 @@
 //! Each module uses only those below it:
 //!
 //! ```text
-//! toolbox ─▶ tools ─▶ shell, files, search ─▶ workspace ─▶ policy ─▶ os
+//! toolbox ─▶ tools ─▶ shell, files, search ─▶ workspace ─▶ environment ─▶ policy ─▶ network ─▶ os ─▶ guards
 //!        └─▶ mcp, instructions ─────────────┘
 //! ```
 
@@ -18,10 +18,17 @@
 mod action;
 mod changes;
 mod content;
+mod environment;
 mod files;
+#[cfg_attr(
+    not(target_os = "linux"),
+    allow(dead_code, reason = "parts serve only the broker")
+)]
+mod guards;
 mod instructions;
 mod mcp;
 mod media;
+mod network;
 mod options;
 mod os;
 mod output;
@@ -31,6 +38,7 @@ mod script;
 mod search;
 mod secrets;
 mod shell;
+mod status;
 mod threads;
 mod toolbox;
 mod tools;
@@ -40,18 +48,25 @@ mod workspace;
 pub use action::{Access, Action, OnOutput};
 pub use files::evidence;
 pub use media::{Media, classify_media};
+pub use network::Network;
 pub use options::{McpConfig, Options, SandboxConfig};
 pub use os::is_shortage;
 pub use scratch::{Scratch, ScratchRoot};
 pub use search::find_paths;
+pub use status::{SandboxStatus, sandbox_status};
 pub use threads::{lock, on_thread};
 pub use toolbox::{Prepared, Toolbox};
 pub use tools::built_in_definition;
 pub use variables::Variables;
-pub use workspace::sandbox_status;
 
 /// Call this first in `main`, before any thread starts. Oda executes its own program again to watch
 /// over commands, and in that process this never returns.
+///
+/// It also takes a project's own folders off this process's `PATH`, so that nothing which Oda runs
+/// outside the sandbox is found where a command can write. Commands keep the whole `PATH`.
 pub fn init() {
     os::take_over_if_supervisor();
+    let variables = Variables::of_this_process();
+    variables.keep_search_path();
+    os::set_search_path(&policy::trusted_search_path(&variables));
 }

@@ -2,21 +2,32 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use oda_core::{Hash, Job};
+use oda_core::{Hash, HostPattern, Job};
 use serde::Deserialize;
 
-use crate::{Scratch, Variables};
+use crate::{Network, Scratch, Variables};
 
 /// The `[sandbox]` section of the config.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct SandboxConfig {
-    pub network: bool,
+    /// True is the machine's network and false is none. Unset, it is the proxy.
+    pub network: Option<bool>,
+    /// Reachable in full through the proxy.
+    pub hosts: Vec<HostPattern>,
     /// More places to write in `workspace` mode: absolute, below `~/`, or relative to the chat's folder.
     pub writable: Vec<PathBuf>,
+    /// Stores of secrets that are not hidden.
+    pub readable: Vec<PathBuf>,
+    /// Variables that enter the sandbox although they are secrets.
+    pub env: Vec<String>,
+    /// For one command with all that it starts. Unset, it is three quarters of the machine's memory.
+    pub memory_mib: Option<NonZeroU32>,
+    pub processes: Option<NonZeroU32>,
 }
 
 /// An `[mcp.NAME]` section of the config. It has either `command` or `url`.
@@ -42,6 +53,7 @@ pub struct McpConfig {
     clippy::type_complexity,
     reason = "the signatures are the documentation"
 )]
+#[derive(Clone)]
 pub struct Options {
     pub cwd: PathBuf,
     /// The chat's attachments and long outputs, named by hash: the only part of the data folder that tools may read.
@@ -52,6 +64,9 @@ pub struct Options {
     /// What commands and MCP servers get their environment from.
     pub variables: Variables,
     pub scratch: Scratch,
+    pub network: Arc<Network>,
+    /// Ports on the user's loopback that Oda's page or a model server uses or might use.
+    pub reserved_ports: Vec<u16>,
     /// Removed from the environment of commands and MCP servers.
     pub hidden_variables: Vec<String>,
     pub sandbox: SandboxConfig,
@@ -60,6 +75,8 @@ pub struct Options {
     pub http: fn(&reqwest::Url) -> reqwest::Result<reqwest::Client>,
     /// Stores bytes durably in `files_dir`. It may block.
     pub store: Arc<dyn Fn(&mut dyn Read) -> io::Result<Hash> + Send + Sync>,
-    /// Gets the whole list whenever a job starts or ends. It must not block or call the toolbox.
+    /// Gets the whole list whenever a job starts, listens or ends. It must not block or call the toolbox.
     pub on_jobs: Arc<dyn Fn(Vec<Job>) + Send + Sync>,
+    /// Gets what the user should know of the sandbox. It must not block or call the toolbox.
+    pub on_notice: Arc<dyn Fn(String) + Send + Sync>,
 }

@@ -181,6 +181,12 @@ async fn with_file(text: String, file: Option<OutputFile>, workspace: Arc<Worksp
 }
 
 /// `text` with `note` on a line of its own after it.
+pub fn with_notes(text: String, sentences: &[String]) -> String {
+    sentences.iter().fold(text, |text, sentence| {
+        with_note(text, &format!("[{}.]", sentence.trim_end_matches('.')))
+    })
+}
+
 pub fn with_note(mut text: String, note: &str) -> String {
     if !text.is_empty() && !text.ends_with('\n') {
         text.push('\n');

@@ -155,7 +155,7 @@ fn lock_abandoned(base: &Path) -> Vec<LockedFolder> {
 }
 
 /// Also removes folders that were made read-only, as Go's module cache is.
-fn remove_tree(root: &Path) {
+pub fn remove_tree(root: &Path) {
     if fs::remove_dir_all(root).is_ok() {
         return;
     }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use oda_core::{FILES_VARIABLE, Permissions};
+use oda_core::FILES_VARIABLE;
 
 use crate::os::Spawn;
 use crate::policy::Places;
@@ -11,7 +11,7 @@ use crate::policy::Places;
 /// Linux takes at most 128 KiB in one argument.
 const ARGUMENT_BYTES: usize = 100_000;
 
-/// Nothing may wait for a person, and messages are in the language of the signs below.
+/// Nothing may wait for a person, and messages are in the language that models know best.
 const UNATTENDED: [(&str, &str); 10] = [
     ("LANGUAGE", "en"),
     ("TERM", "dumb"),
@@ -25,11 +25,8 @@ const UNATTENDED: [(&str, &str); 10] = [
     ("SSH_ASKPASS_REQUIRE", "never"),
 ];
 
-/// These tools fail outright when their cache is read-only.
-const CACHES: [(&str, &str); 2] = [("GOCACHE", "go-build"), ("UV_CACHE_DIR", "uv")];
-
 /// How to run `script` in the chat's folder.
-pub fn spawn_of(script: &str, places: &Places, permissions: Permissions) -> Spawn {
+pub fn spawn_of(script: &str, places: &Places) -> Spawn {
     let mut arguments = vec![
         "-c".to_owned(),
         "--".to_owned(),
@@ -51,19 +48,11 @@ pub fn spawn_of(script: &str, places: &Places, permissions: Permissions) -> Spaw
         .map(|(name, value)| (name.into(), value.into()))
         .into();
     let paths = [
-        ("TMPDIR", places.scratch()),
+        ("TMPDIR", &places.temporary),
         (FILES_VARIABLE, &places.files),
         ("PWD", &places.cwd),
     ];
     variables.extend(paths.map(|(name, path)| (name.into(), path.into())));
-    if permissions != Permissions::Full {
-        let unset = CACHES
-            .into_iter()
-            .filter(|(name, _)| places.variables.get(name).is_none());
-        variables.extend(
-            unset.map(|(name, folder)| (name.into(), places.scratch().join(folder).into())),
-        );
-    }
     let program = if Path::new("/bin/bash").exists() {
         "/bin/bash"
     } else {

@@ -1,8 +1,7 @@
 //! Finding files and the lines in them, and completing paths.
 
 use std::io;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use globset::{GlobBuilder, GlobMatcher};
@@ -14,9 +13,9 @@ use oda_core::{Permissions, ToolResult};
 
 use tokio_util::sync::CancellationToken;
 
-use crate::files::{cannot, readable};
+use crate::files::{Sighted, cannot};
 use crate::os::Folder;
-use crate::policy::{Places, repository_root};
+use crate::policy::repository_root;
 use crate::secrets::Secrets;
 
 use crate::workspace::Workspace;
@@ -34,9 +33,8 @@ const MAX_COMPLETION_ENTRIES: usize = 50_000;
 const COMPLETION_PATIENCE: Duration = Duration::from_millis(300);
 
 pub struct Search {
-    places: Arc<Places>,
     permissions: Permissions,
-    root: PathBuf,
+    root: Sighted,
     glob: Option<GlobMatcher>,
     /// The glob began with `!`: it names the files and folders to leave out.
     excludes: bool,
@@ -100,7 +98,6 @@ impl Search {
         workspace: &Workspace,
         permissions: Permissions,
     ) -> Result<Self, ToolResult> {
-        let places = workspace.places()?;
         let mut path = path
             .filter(|path| !path.is_empty())
             .unwrap_or_else(|| ".".to_owned());
@@ -139,11 +136,11 @@ impl Search {
             .build()
             .map_err(bad_pattern)?;
         let glob = (!pattern.is_empty() && !rest.is_empty()).then(|| glob.compile_matcher());
-        let root = readable(&places, &path, permissions)?;
-        root.metadata()
+        let root = Sighted::readable(&path, workspace, permissions)?;
+        root.way()
+            .metadata()
             .map_err(|error| cannot("search", &path, error))?;
         Ok(Self {
-            places,
             permissions,
             root,
             glob,
@@ -160,26 +157,28 @@ impl Search {
     }
 
     /// Blocks.
-    pub fn run(self, secrets: &Secrets, cancel: &CancellationToken) -> ToolResult {
-        let (places, permissions, deadline) = (
-            self.places.clone(),
-            self.permissions,
-            Instant::now() + PATIENCE,
-        );
-        let mut walk = walk(&self.root, &places.cwd);
+    pub fn run(self, workspace: &Workspace, cancel: &CancellationToken) -> ToolResult {
+        let deadline = Instant::now() + PATIENCE;
+        let mut walk = walk(self.root.way(), &self.root.places.cwd);
+        let root = self.root.clone();
+        let permissions = self.permissions;
         walk.filter_entry(move |entry| {
-            entry.file_name() != ".git" && places.may_read(entry.path(), permissions)
+            entry.file_name() != ".git"
+                && root
+                    .places
+                    .reason_not_to_read(&root.path_of(entry.path()), permissions)
+                    .is_none()
         });
         let mut found = Found {
             text: String::new(),
             lines: 0,
             name: String::new(),
-            secrets,
+            secrets: &workspace.secrets,
         };
         let context = self.grep.as_ref().map_or(0, |(_, context)| *context);
         let mut searcher = SearcherBuilder::new();
         // A file that is named is searched whatever it holds, as a log may have a NUL in it.
-        let binary = if self.root.is_file() {
+        let binary = if self.root.way().is_file() {
             BinaryDetection::none()
         } else {
             BinaryDetection::quit(0)
@@ -198,13 +197,15 @@ impl Search {
             };
             let inner = entry
                 .path()
-                .strip_prefix(&self.root)
+                .strip_prefix(self.root.way())
                 .unwrap_or(entry.path());
             let matches = entry.depth() == 0 || self.takes(inner);
             let Some(kind) = entry.file_type().filter(|kind| matches && !kind.is_dir()) else {
                 continue;
             };
-            found.name = self.places.name(entry.path());
+            let path = self.root.path_of(entry.path());
+            found.name = self.root.places.name(&path);
+            workspace.learn_secrets_in(&path);
             match &self.grep {
                 None => found.add(""),
                 Some((matcher, _)) if kind.is_file() => {

@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex};
 
 use oda_core::text::{head_and_tail, one_line};
 use oda_core::{
-    CallWork, Code, FileChange, Grant, Permissions, Preflight, Refusal, ToolResult, ToolSpec,
+    CallWork, Code, FileChange, Grant, HostPattern, Permissions, Preflight, Refusal, ToolResult,
+    ToolSpec,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -53,28 +54,28 @@ impl Toolbox {
         }
     }
 
-    /// From now on, `secret` is scrubbed from every result, live output, diff and stored output.
+    /// From now on, `secret` is scrubbed from every result, live output, diff and stored output, and
+    /// no program gets it.
     pub fn hide(&self, secret: &str) {
-        self.state.workspace.secrets.add(secret);
+        self.state.workspace.add_key(secret);
+    }
+
+    /// Replaces the hosts that the chat may reach in full, for running jobs too. At first they are
+    /// those of the settings.
+    pub fn allow_hosts(&self, hosts: Vec<HostPattern>) {
+        self.state.workspace.allowed_hosts.set_lasting(hosts);
     }
 
     /// Call it at each turn's start. It may be dropped midway.
     pub async fn prepare(&self, permissions: Permissions) -> Prepared {
         let workspace = &self.state.workspace;
-        workspace.forget_guards();
+        workspace.look_again();
         let (mcp_tools, mut problems) = self.servers.prepare(permissions).await;
-        if permissions != Permissions::Full
-            && let Some(cause) = workspace.reason_for_no_sandbox()
-        {
-            problems.push(format!(
-                "There is no sandbox: {cause}. Every command asks for approval."
-            ));
-        }
         let instructions = instructions::gather(workspace, &mut problems);
         let notice =
             |problem| Refusal::new(Code::ToolsUnavailable, workspace.secrets.text(problem));
         Prepared {
-            tools: [tools::specs(), mcp_tools].concat(),
+            tools: [tools::specs(&workspace.options.sandbox), mcp_tools].concat(),
             instructions,
             notices: problems.into_iter().take(MAX_NOTICES).map(notice).collect(),
         }
@@ -83,6 +84,7 @@ impl Toolbox {
     /// Looks at a call without acting on it. It may block for some milliseconds, as when it starts
     /// the sandbox.
     pub fn preflight(&self, work: &CallWork, access: &Access) -> (Preflight, Option<Action>) {
+        self.state.workspace.learn_secrets();
         let action = match self.action_for(work, access) {
             Ok(action) => action,
             Err(result) => return (Preflight::Done(self.scrubbed(result)), None),
@@ -135,7 +137,12 @@ impl Toolbox {
         if cancel.is_cancelled() {
             return ToolResult::aborted();
         }
-        self.scrubbed((action.work)(cancel, output).await)
+        let result = (action.work)(cancel, output).await;
+        if action.changes_files.is_some() {
+            // It may have made a secret.
+            self.state.workspace.learn_secrets();
+        }
+        self.scrubbed(result)
     }
 
     /// Tools scrub what they cut before they cut it. This covers the rest, such as names and errors.

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+
+static USERS_SEARCH_PATH: OnceLock<OsString> = OnceLock::new();
 
 /// Cheap to clone.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -12,7 +14,17 @@ pub struct Variables(Arc<BTreeMap<OsString, OsString>>);
 
 impl Variables {
     pub fn of_this_process() -> Self {
-        std::env::vars_os().collect()
+        let users_path = USERS_SEARCH_PATH
+            .get()
+            .map(|path| ("PATH".into(), path.clone()));
+        std::env::vars_os().chain(users_path).collect()
+    }
+
+    /// Has [`of_this_process`](Self::of_this_process) give this `PATH`, whatever the process's becomes.
+    pub(crate) fn keep_search_path(&self) {
+        if let Some(path) = self.get("PATH") {
+            USERS_SEARCH_PATH.get_or_init(|| path.to_owned());
+        }
     }
 
     /// An empty variable counts as unset.
@@ -33,6 +45,21 @@ impl Variables {
         self.get("HOME")
             .map(PathBuf::from)
             .or_else(std::env::home_dir)
+    }
+
+    /// A relative path counts as unset.
+    pub(crate) fn path(&self, name: &str) -> Option<PathBuf> {
+        self.get(name)
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute())
+    }
+
+    pub(crate) fn path_or_in_home(&self, name: &str, in_home: &str) -> Option<PathBuf> {
+        self.path(name).or_else(|| Some(self.home()?.join(in_home)))
+    }
+
+    pub(crate) fn config_home(&self) -> Option<PathBuf> {
+        self.path_or_in_home("XDG_CONFIG_HOME", ".config")
     }
 
     /// The absolute folders on `PATH`.

@@ -1,95 +1,119 @@
-//! What all of a chat's tools share: its places, its secrets, and a launcher for each mode.
+//! What all of a chat's tools share: its places, its secrets, and an environment for each mode.
 
 use std::io;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use oda_core::{Permissions, ToolResult};
 
 use crate::action::failure;
-use crate::os::{self, Launcher, Sandbox, StartError};
-use crate::policy::{Guarded, Places, Stamps};
-use crate::secrets::Secrets;
-use crate::{Options, Variables, lock};
+use crate::environment::{Environment, HookWatch, RunningCommand, Setup, without_keys};
+use crate::network::{AllowedHosts, settings_files};
+use crate::os::StartError;
+use crate::policy::{Guarded, Places, Survey, real};
+use crate::secrets::{SecretFiles, Secrets, is_env_file, secrets_in};
+use crate::{Options, lock};
 
-/// No command works without these, whatever they hold.
-const NEVER_WITHHELD: [&str; 2] = ["PATH", "HOME"];
+const MAX_NAMED_FILES: usize = 16;
 
-/// Starts a sandbox to see whether that works here. Returns what it is built from, or why there is none.
-pub fn sandbox_status() -> Result<String, String> {
-    let means = os::sandbox_means()?;
-    let launcher = Launcher::start(Some(Sandbox::default()), &Variables::default())
-        .map_err(|error| io::Error::from(LaunchError::from(error)).to_string())?;
-    launcher.close();
-    launcher.wait();
-    Ok(means)
-}
-
-pub enum LaunchError {
-    /// This machine, or this folder, cannot have a sandbox.
-    NoSandbox(String),
-    /// Something went wrong this time, such as a shortage of open files.
-    Failed(io::Error),
-}
-
-impl From<io::Error> for LaunchError {
-    fn from(error: io::Error) -> Self {
-        Self::Failed(error)
-    }
-}
-
-impl From<StartError> for LaunchError {
-    fn from(error: StartError) -> Self {
-        match error {
-            StartError::Refused(cause) => Self::NoSandbox(cause),
-            StartError::Failed(error) => Self::Failed(error),
-        }
-    }
-}
-
-impl From<LaunchError> for io::Error {
-    fn from(error: LaunchError) -> Self {
-        match error {
-            LaunchError::NoSandbox(cause) => Self::other(cause),
-            LaunchError::Failed(error) => error,
-        }
-    }
-}
-
-struct Started {
-    permissions: Permissions,
-    launcher: Arc<Launcher>,
-    /// The guards that its sandbox has been given.
-    guarded: Option<Arc<Guarded>>,
-    /// Once one of these is replaced, as `edit` does to a file, new commands need a new sandbox.
-    writable: Stamps,
-}
-
-impl Started {
-    fn is_unused(&self) -> bool {
-        Arc::strong_count(&self.launcher) == 1
-    }
-}
-
-/// Everything is made on first use, so a chat that runs no tool pays for nothing. Methods may block briefly.
+/// Everything is made on first use, so a chat that runs no tool pays for nothing. Methods may block
+/// briefly.
 pub struct Workspace {
     pub options: Options,
+    /// All that is redacted.
     pub secrets: Secrets,
+    pub allowed_hosts: AllowedHosts,
+    /// The secrets that no program gets in any mode.
+    keys: Secrets,
+    secret_files: Mutex<SecretFiles>,
     places: Mutex<Option<Arc<Places>>>,
+    survey: Mutex<Option<Arc<Survey>>>,
     guarded: Mutex<Option<Arc<Guarded>>>,
-    launchers: Mutex<Vec<Started>>,
-    /// Set if the last attempt to start a sandbox showed that there can be none.
-    no_sandbox: Mutex<Option<String>>,
+    hooks: Mutex<HookWatch>,
+    environments: Mutex<Vec<Arc<Environment>>>,
+    /// The user and the model have heard what the sandbox lacks.
+    has_told_shortfall: AtomicBool,
 }
 
 impl Workspace {
     pub fn new(options: Options) -> Self {
-        Self {
-            secrets: Secrets::new(&options),
+        let workspace = Self {
             options,
+            secrets: Secrets::default(),
+            allowed_hosts: AllowedHosts::default(),
+            keys: Secrets::default(),
+            secret_files: Mutex::default(),
             places: Mutex::default(),
+            survey: Mutex::default(),
             guarded: Mutex::default(),
-            launchers: Mutex::default(),
-            no_sandbox: Mutex::default(),
+            hooks: Mutex::default(),
+            environments: Mutex::default(),
+            has_told_shortfall: AtomicBool::default(),
+        };
+        workspace
+            .allowed_hosts
+            .set_lasting(workspace.options.sandbox.hosts.clone());
+        workspace.learn_secrets_of_settings();
+        workspace
+    }
+
+    fn learn_secrets_of_settings(&self) {
+        for server in self.options.mcp.values() {
+            for (name, value) in server.env.iter().chain(&server.headers) {
+                for key in secrets_in(name, value) {
+                    self.add_key(key);
+                }
+            }
+        }
+        for (name, value) in self.options.variables.iter() {
+            for secret in secrets_in(&name.to_string_lossy(), &value.to_string_lossy()) {
+                self.secrets.add(secret);
+            }
+        }
+        let mut files = lock(&self.secret_files);
+        files.add(settings_files(&self.options.variables));
+        files.add([self.options.cwd.join(".env")]);
+        files.add(
+            self.options
+                .variables
+                .home()
+                .map(|home| home.join(".gitconfig")),
+        );
+    }
+
+    pub fn add_key(&self, key: &str) {
+        self.keys.add(key);
+        self.secrets.add(key);
+    }
+
+    /// Reads the files of secrets that have changed.
+    pub fn learn_secrets(&self) {
+        self.survey();
+        lock(&self.secret_files).teach(&self.secrets);
+    }
+
+    /// Call it before a tool shows a file, which may be one of secrets that no survey has found.
+    pub fn learn_secrets_in(&self, path: &Path) {
+        if path.file_name().is_some_and(is_env_file) {
+            let mut files = lock(&self.secret_files);
+            files.add([path.to_owned()]);
+            files.teach(&self.secrets);
+        }
+    }
+
+    /// The same for the files that a command names.
+    pub fn learn_secrets_named_in(&self, script: &str) {
+        let words = script.split(|c: char| c.is_whitespace() || "\"'<>|;&()=".contains(c));
+        let paths = words
+            .map(Path::new)
+            .filter(|path| path.file_name().is_some_and(is_env_file))
+            .take(MAX_NAMED_FILES);
+        for path in paths
+            .map(|path| self.options.variables.expand(&self.options.cwd, path))
+            .filter(|path| path.is_file())
+        {
+            self.learn_secrets_in(&path);
         }
     }
 
@@ -105,141 +129,146 @@ impl Workspace {
             return Ok(places.clone());
         }
         // A sandbox that has lost a mount may show what it should hide, so its jobs cannot go on.
-        let is_confined = |started: &mut Started| started.permissions != Permissions::Full;
-        for started in lock(&self.launchers).extract_if(.., is_confined) {
-            started.launcher.close();
+        for environment in
+            lock(&self.environments).extract_if(.., |environment| environment.confinement.is_some())
+        {
+            environment.launcher.close();
         }
-        self.forget_guards();
+        self.look_again();
         Ok(places
             .insert(Arc::new(Places::find(&self.options)?))
             .clone())
     }
 
+    fn survey(&self) -> Arc<Survey> {
+        let mut survey = lock(&self.survey);
+        let look = || {
+            let survey = Survey::of(&real(&self.options.cwd));
+            lock(&self.secret_files).add(survey.secret_files.iter().cloned());
+            Arc::new(survey)
+        };
+        survey.get_or_insert_with(look).clone()
+    }
+
     pub fn guarded(&self, places: &Places) -> Arc<Guarded> {
         let mut guarded = lock(&self.guarded);
-        guarded.take_if(|guarded| !guarded.is_current());
-        guarded
-            .get_or_insert_with(|| Arc::new(Guarded::find(places, &self.options)))
-            .clone()
+        if guarded.take_if(|guarded| !guarded.is_current()).is_some() {
+            *lock(&self.survey) = None;
+        }
+        let find = || {
+            Arc::new(Guarded::find(
+                places,
+                &self.options,
+                &self.survey().checkouts,
+            ))
+        };
+        guarded.get_or_insert_with(find).clone()
     }
 
-    /// Has the next use look for repositories again, as the user may have added some.
-    pub fn forget_guards(&self) {
+    /// Has the next use look through the folder again, as the user may have changed it.
+    pub fn look_again(&self) {
         *lock(&self.guarded) = None;
+        *lock(&self.survey) = None;
     }
 
-    /// Removes what a sandboxed command must not leave behind, and names it.
-    pub fn sweep(&self) -> Vec<String> {
-        let guarded = lock(&self.launchers)
+    /// Keep it for as long as a command runs.
+    pub fn count_command(&self) -> RunningCommand {
+        lock(&self.hooks).count_command()
+    }
+
+    pub fn has_environment(&self, permissions: Permissions) -> bool {
+        lock(&self.environments)
             .iter()
-            .find_map(|started| started.guarded.clone());
-        let removed = guarded.as_deref().map(Guarded::sweep).unwrap_or_default();
-        removed
-            .iter()
-            .map(|path| path.display().to_string())
-            .collect()
+            .any(|environment| environment.permissions == permissions)
     }
 
-    /// As far as is known without starting one.
-    pub fn reason_for_no_sandbox(&self) -> Option<String> {
-        os::sandbox_means()
-            .err()
-            .or_else(|| lock(&self.no_sandbox).clone())
-    }
-
-    /// A launcher whose programs have these permissions.
-    pub fn launcher(&self, permissions: Permissions) -> Result<Arc<Launcher>, LaunchError> {
-        let launcher = self.find_or_start(permissions);
-        if permissions != Permissions::Full {
-            *lock(&self.no_sandbox) = match &launcher {
-                Err(LaunchError::NoSandbox(cause)) => Some(cause.clone()),
-                Ok(_) | Err(LaunchError::Failed(_)) => None,
-            };
-        }
-        launcher
-    }
-
-    fn find_or_start(&self, permissions: Permissions) -> Result<Arc<Launcher>, LaunchError> {
+    /// An environment whose programs have these permissions.
+    pub fn environment(&self, permissions: Permissions) -> Result<Arc<Environment>, StartError> {
         let places = self.current_places()?;
-        let mut launchers = lock(&self.launchers);
-        launchers.retain(|started| started.launcher.is_alive());
-        launchers.retain(|started| !started.is_unused() || started.writable.are_current());
-        let fits = |started: &Started| {
-            started.permissions == permissions && started.writable.are_current()
+        let guarded = (permissions == Permissions::Workspace).then(|| self.guarded(&places));
+        let mut environments = lock(&self.environments);
+        environments.retain(|environment| environment.launcher.is_alive());
+        // An overlay remembers what it has found in /tmp, and misses what is changed from outside.
+        let is_stale = |old: &Arc<Environment>| {
+            old.has_overlays() && (permissions == Permissions::Full || old.has_stale_overlays())
         };
-        let index = match launchers.iter().position(fits) {
-            Some(index) => index,
-            None => {
-                launchers.push(self.start(&places, permissions)?);
-                launchers.len() - 1
-            }
-        };
-        if permissions == Permissions::Workspace {
-            let guarded = self.guarded(&places);
-            // An earlier sandbox that still has jobs gets the new guards too.
-            for started in launchers
-                .iter_mut()
-                .filter(|started| started.permissions == permissions)
-            {
-                if !started
-                    .guarded
-                    .as_ref()
-                    .is_some_and(|given| Arc::ptr_eq(given, &guarded))
-                {
-                    guarded.fill_gaps();
-                    started.launcher.guard(&guarded.for_sandbox())?;
-                    started.guarded = Some(guarded.clone());
+        close_all(
+            environments
+                .extract_if(.., |old| is_unused(old) && is_stale(old))
+                .collect(),
+        )();
+        let fitting = environments
+            .iter()
+            .rfind(|environment| environment.permissions == permissions);
+        let environment =
+            match fitting.filter(|environment| environment.is_current(guarded.as_deref())) {
+                Some(environment) => environment.clone(),
+                None => {
+                    // The old one goes first, so that the new one can have its caches.
+                    close_all(
+                        environments
+                            .extract_if(.., |old| old.permissions == permissions && is_unused(old))
+                            .collect(),
+                    )();
+                    let setup = Setup {
+                        options: &self.options,
+                        places: &places,
+                        variables: without_keys(&self.options, &self.keys),
+                        allowed_hosts: &self.allowed_hosts,
+                        guarded: guarded.clone(),
+                    };
+                    let environment = Arc::new(Environment::start(&setup, permissions)?);
+                    environments.push(environment.clone());
+                    environment
                 }
-            }
-        }
-        Ok(launchers[index].launcher.clone())
-    }
-
-    fn start(&self, places: &Places, permissions: Permissions) -> Result<Started, LaunchError> {
-        let writable = match permissions {
-            Permissions::Workspace => places.writable_now(),
-            Permissions::ReadOnly | Permissions::Full => Stamps::default(),
-        };
-        let sandbox = if permissions == Permissions::Full {
-            None
-        } else {
-            os::sandbox_means().map_err(LaunchError::NoSandbox)?;
-            places.make_own_folders(&self.options)?;
-            Some(
-                places
-                    .sandbox(&self.options, permissions)
-                    .map_err(LaunchError::NoSandbox)?,
-            )
-        };
-        let launcher = Arc::new(Launcher::start(sandbox, &self.variables_without_keys())?);
-        Ok(Started {
-            permissions,
-            launcher,
-            guarded: None,
-            writable,
-        })
-    }
-
-    fn variables_without_keys(&self) -> Variables {
-        let mut kept = Vec::new();
-        for (name, value) in self.options.variables.iter() {
-            let is_hidden = self
-                .options
-                .hidden_variables
+            };
+        if let Some(guarded) = guarded {
+            lock(&self.hooks).note_reviewed(&guarded.guards.tracked_hooks);
+            // An earlier sandbox that still has jobs gets the new guards too.
+            for environment in environments
                 .iter()
-                .any(|hidden| name == hidden.as_str());
-            let is_needed = NEVER_WITHHELD.iter().any(|needed| name == *needed);
-            if is_needed || !(is_hidden || self.secrets.are_in(value.as_encoded_bytes())) {
-                kept.push((name, value));
+                .filter(|other| other.permissions == permissions)
+            {
+                environment.guard(&guarded)?;
             }
         }
-        kept.into_iter().collect()
+        Ok(environment)
     }
 
-    /// Ends the launchers that no command, job or MCP server is using, and waits until they are gone.
+    /// Sentences for the model about what the sandbox has refused or changed since the last time.
+    pub fn sandbox_notes(&self, environment: &Environment) -> Vec<String> {
+        let Some(confinement) = &environment.confinement else {
+            return Vec::new();
+        };
+        let news = environment.launcher.take_news();
+        let mut notes = news.notes;
+        if !news.outside.is_empty() {
+            let places = match environment.permissions {
+                Permissions::ReadOnly => {
+                    "This chat is read-only, so commands can write only in $TMPDIR"
+                }
+                _ => "Commands can write in the working folder and $TMPDIR",
+            };
+            notes.push(format!(
+                "The sandbox refused writes to {}. {places}; anything else needs leave_sandbox",
+                news.outside.join(", ")
+            ));
+        }
+        notes.extend(lock(&self.hooks).settle(news.changed_hooks));
+        notes.extend(confinement.gate.iter().flat_map(|gate| gate.take_notes()));
+        if let Some(shortfall) = environment.shortfall()
+            && !self.has_told_shortfall.swap(true, Ordering::Relaxed)
+        {
+            (self.options.on_notice)(shortfall.clone());
+            notes.push(shortfall);
+        }
+        notes
+    }
+
+    /// Ends the environments that no command, job or MCP server is using, and waits until they are gone.
     pub fn close_unused(&self) {
-        let unused: Vec<_> = lock(&self.launchers)
-            .extract_if(.., |started| started.is_unused())
+        let unused = lock(&self.environments)
+            .extract_if(.., |environment| is_unused(environment))
             .collect();
         close_all(unused)();
     }
@@ -247,18 +276,22 @@ impl Workspace {
     /// Has every program ended. The returned function blocks until they are gone.
     pub fn close(&self) -> impl FnOnce() + Send + use<> {
         *lock(&self.places) = None;
-        self.forget_guards();
-        close_all(std::mem::take(&mut *lock(&self.launchers)))
+        self.look_again();
+        close_all(std::mem::take(&mut *lock(&self.environments)))
     }
 }
 
-fn close_all(launchers: Vec<Started>) -> impl FnOnce() + Send {
-    for started in &launchers {
-        started.launcher.close();
+fn is_unused(environment: &Arc<Environment>) -> bool {
+    Arc::strong_count(environment) == 1 && Arc::strong_count(&environment.launcher) == 1
+}
+
+fn close_all(environments: Vec<Arc<Environment>>) -> impl FnOnce() + Send {
+    for environment in &environments {
+        environment.launcher.close();
     }
     move || {
-        for started in launchers {
-            started.launcher.wait();
+        for environment in environments {
+            environment.launcher.wait();
         }
     }
 }

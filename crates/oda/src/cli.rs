@@ -104,6 +104,13 @@ pub struct Choices {
     pub effort: Option<Effort>,
 }
 
+#[derive(Debug, Args)]
+pub struct Reach {
+    /// Let commands reach this host in full, as example.com or *.example.com; can be repeated
+    #[arg(long = "allow-host", value_name = "HOST")]
+    pub hosts: Vec<oda_core::HostPattern>,
+}
+
 impl Choices {
     pub fn settings(&self) -> Settings {
         let model = self
@@ -160,6 +167,8 @@ pub struct RunArgs {
     pub attach: Vec<PathBuf>,
     #[command(flatten)]
     pub choices: Choices,
+    #[command(flatten)]
+    pub reach: Reach,
 }
 
 #[derive(Debug, Args)]
@@ -168,6 +177,8 @@ pub struct ChatArgs {
     pub which: Which,
     #[command(flatten)]
     pub choices: Choices,
+    #[command(flatten)]
+    pub reach: Reach,
 }
 
 #[derive(Debug, Args)]

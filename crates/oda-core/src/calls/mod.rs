@@ -317,7 +317,7 @@ fn is_granted(machines: &Machines, approval: &ApprovalRequest) -> bool {
     let is_given = |grant| {
         given
             .in_force(approval.permissions())
-            .any(|given| given == grant)
+            .any(|given| given.covers(grant, approval.action()))
     };
     !needed.is_empty() && needed.iter().all(is_given)
 }
@@ -334,6 +334,14 @@ fn result_of_answer(
         |text: &str| ToolResult::new(CallStatus::Refused, format!("Error: the user {text}"));
     Ok(Some(match (question, answer) {
         (SavedQuestion::Approval(_), Answer::AllowOnce | Answer::AllowForChat) => return Ok(None),
+        (SavedQuestion::Approval(approval), Answer::AllowAlways) if approval.can_be_always() => {
+            return Ok(None);
+        }
+        (SavedQuestion::Approval(_), Answer::AllowAlways) => {
+            return Err(Refusal::invalid(
+                "only hosts can be allowed always; allow this once or for the chat",
+            ));
+        }
         (SavedQuestion::Approval(_), Answer::Refuse) => {
             refused("refused this. Nothing was run; do not try it another way.")
         }

@@ -117,6 +117,10 @@ impl Chat {
             }
             Command::Rename { title } => metadata::rename(&mut machines.journal, &title)?,
             Command::Configure { settings } => metadata::configure(&mut machines.journal, settings),
+            Command::Allow { grant, permissions } => {
+                metadata::allow(&mut machines.journal, grant, permissions)?
+            }
+            Command::Withdraw { grant } => metadata::withdraw(&mut machines.journal, grant),
             Command::Archive => self.archive(),
             Command::Unarchive => metadata::unarchive(&mut machines.journal),
         }
@@ -180,6 +184,11 @@ impl Chat {
             (Input::Jobs(jobs), _) => {
                 if machines.jobs.update(jobs) {
                     machines.goal.wake();
+                }
+            }
+            (Input::Notice(notice), _) => {
+                if !self.notices.contains(&notice) {
+                    self.notices.push(notice);
                 }
             }
             (Input::Shutdown, _) => self.shut_down(),

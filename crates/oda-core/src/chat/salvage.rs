@@ -180,6 +180,8 @@ impl Salvage {
             | Record::PrefixSet(_)
             | Record::Renamed { .. }
             | Record::Configured { .. }
+            | Record::Granted { .. }
+            | Record::GrantWithdrawn { .. }
             | Record::Archived
             | Record::Unarchived => self.keep(line),
             record => {

@@ -7,8 +7,8 @@ use strum::VariantNames;
 use utoipa::ToSchema;
 
 use crate::{
-    Actor, Answer, CallId, Channel, ChatId, Effort, FileChange, Goal, GoalEvent, Intent, Message,
-    MessageId, Mode, Permissions, PlanItem, Refusal, Reply, RequestPrefix, SavedQuestion,
+    Actor, Answer, CallId, Channel, ChatId, Effort, FileChange, Goal, GoalEvent, Grant, Intent,
+    Message, MessageId, Mode, Permissions, PlanItem, Refusal, Reply, RequestPrefix, SavedQuestion,
     SavedState, Seq, Spent, StepId, Time, ToolResult, TurnId, Usage, UserMessage,
 };
 
@@ -205,6 +205,14 @@ pub enum Record {
     },
     Configured {
         settings: Settings,
+    },
+    /// The user allowed it without being asked, while the chat had these permissions.
+    Granted {
+        grant: Grant,
+        permissions: Permissions,
+    },
+    GrantWithdrawn {
+        grant: Grant,
     },
     Archived,
     Unarchived,

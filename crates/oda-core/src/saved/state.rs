@@ -168,6 +168,10 @@ impl State {
                 saved.queue.clear();
             }
             Record::Unarchived => saved.archived = false,
+            Record::Granted { grant, permissions } => {
+                saved.grants.give(grant.clone(), *permissions)
+            }
+            Record::GrantWithdrawn { grant } => saved.grants.withdraw(grant),
             Record::Branched { .. } => self.become_branch(),
             Record::Dropped { notice } => {
                 if let Some(turn) = &mut saved.turn {
@@ -310,7 +314,10 @@ impl State {
                 self.saved.grants.give(grant, permissions);
             }
         }
-        if matches!(answer, Answer::AllowOnce | Answer::AllowForChat) {
+        if matches!(
+            answer,
+            Answer::AllowOnce | Answer::AllowForChat | Answer::AllowAlways
+        ) {
             self.set_stage(id, Stage::Allowed);
         }
     }

@@ -5,6 +5,9 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
+use crate::HostPattern;
+use crate::text::escape_hidden;
+
 /// Ordered from the least that a chat may do to the most.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
@@ -32,6 +35,16 @@ pub enum Grant {
         /// Tells a long command from others that start alike.
         digest: Option<String>,
     },
+    /// Running outside the sandbox any simple command that starts with these words.
+    CommandPrefix {
+        prefix: String,
+    },
+    /// Reaching a host in full from the sandbox.
+    Host {
+        /// As `example.com`, `*.example.com` or `localhost:5432`.
+        #[schema(value_type = String)]
+        host: HostPattern,
+    },
     McpTool {
         name: String,
     },
@@ -55,20 +68,58 @@ impl fmt::Display for Grant {
             }
             Self::Command {
                 start,
-                digest: Some(digest),
-            } => {
-                write!(
-                    formatter,
-                    "running exactly `{start}` ({digest}) outside the sandbox"
-                )
-            }
+                digest: Some(_),
+            } => write!(
+                formatter,
+                "running exactly this command, `{start}`, outside the sandbox"
+            ),
+            Self::CommandPrefix { prefix } => write!(
+                formatter,
+                "running commands that start with `{prefix}` outside the sandbox"
+            ),
+            Self::Host { host } => write!(formatter, "reaching {host}"),
             Self::McpTool { name } => write!(formatter, "calling the MCP tool {name}"),
             Self::NoSandbox => write!(formatter, "running any command without a sandbox"),
         }
     }
 }
 
+/// The words of a command in which the shell would find nothing but words: no second command, no
+/// redirection, and nothing to expand.
+pub(crate) fn simple_words(command: &str) -> Option<Vec<String>> {
+    let is_plain = |c: char| c.is_alphanumeric() || " -_./:=@,+%'\"".contains(c);
+    let words = shlex::split(command).filter(|_| command.chars().all(is_plain))?;
+    // A first word with `=` sets a variable.
+    words
+        .first()
+        .is_some_and(|program| !program.contains('='))
+        .then_some(words)
+}
+
 impl Grant {
+    /// Whether having this one allows `needed`, for a call that would do `action`.
+    pub(crate) fn covers(&self, needed: &Self, action: &str) -> bool {
+        match (self, needed) {
+            (Self::Host { host }, Self::Host { host: needed }) => host.covers(needed),
+            (Self::CommandPrefix { prefix }, Self::Command { .. }) => simple_words(action)
+                .zip(simple_words(prefix))
+                .is_some_and(|(words, prefix)| words.starts_with(&prefix)),
+            _ => self == needed,
+        }
+    }
+
+    /// In words on one line, with hidden characters written as escapes.
+    pub(crate) fn shown(&self) -> String {
+        escape_hidden(&self.to_string()).replace('\n', "⏎")
+    }
+
+    pub fn host(&self) -> Option<&HostPattern> {
+        match self {
+            Self::Host { host } => Some(host),
+            _ => None,
+        }
+    }
+
     /// Log format 1 kept a grant as a sentence.
     pub(crate) fn from_format_1(sentence: &str) -> Option<Self> {
         let between = |start: &str, end: &str| sentence.strip_prefix(start)?.strip_suffix(end);
@@ -106,6 +157,13 @@ pub struct GivenGrant {
     pub permissions: Permissions,
 }
 
+impl GivenGrant {
+    /// A grant is suspended while the chat's mode is below the one in which it was given.
+    pub(crate) fn is_in_force(&self, permissions: Permissions) -> bool {
+        self.permissions <= permissions
+    }
+}
+
 /// What the user has allowed for a chat, oldest first.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, ToSchema)]
 pub struct Grants(Vec<GivenGrant>);
@@ -116,15 +174,18 @@ impl Grants {
         self.0.push(GivenGrant { grant, permissions });
     }
 
+    pub(crate) fn withdraw(&mut self, grant: &Grant) {
+        self.0.retain(|given| given.grant != *grant);
+    }
+
     pub fn all(&self) -> &[GivenGrant] {
         &self.0
     }
 
-    /// A grant is suspended while the chat's mode is below the one in which it was given.
     pub fn in_force(&self, permissions: Permissions) -> impl Iterator<Item = &Grant> {
         self.0
             .iter()
-            .filter(move |given| given.permissions <= permissions)
+            .filter(move |given| given.is_in_force(permissions))
             .map(|given| &given.grant)
     }
 }
@@ -156,6 +217,37 @@ impl<'de> Deserialize<'de> for Grants {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_prefix_covers_only_simple_commands_that_start_with_its_words() {
+        let prefix = Grant::CommandPrefix {
+            prefix: "git push".to_owned(),
+        };
+        let covers = |command: &str| {
+            prefix.covers(
+                &Grant::Command {
+                    start: command.to_owned(),
+                    digest: None,
+                },
+                command,
+            )
+        };
+        for command in ["git push", "git  push origin 'a b'"] {
+            assert!(covers(command), "{command}");
+        }
+        for command in [
+            "git",
+            "git pushy",
+            "git push; ls",
+            "git push\nls",
+            "git push $(ls)",
+            "git push >a",
+            "A=b git push",
+            "git push 'a",
+        ] {
+            assert!(!covers(command), "{command}");
+        }
+    }
 
     #[test]
     fn each_sentence_of_format_1_becomes_its_value() {

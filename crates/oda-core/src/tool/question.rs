@@ -58,6 +58,10 @@ impl ApprovalRequest {
         }
     }
 
+    pub(crate) fn can_be_always(&self) -> bool {
+        !self.grants.is_empty() && self.grants.iter().all(|grant| grant.host().is_some())
+    }
+
     fn scope(&self) -> String {
         let phrases: Vec<String> = self.grants.iter().map(Grant::to_string).collect();
         self.scope.clone().unwrap_or_else(|| phrases.join(", "))
@@ -73,6 +77,7 @@ pub enum SavedQuestion {
 
 /// A request to go beyond the chat's permissions. Hidden characters are already written as escapes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Approval {
     /// Exactly what would be done: the whole command, the path, or the MCP tool with its arguments.
     pub action: String,
@@ -81,6 +86,8 @@ pub struct Approval {
     pub grants: Vec<Grant>,
     /// `grants` in words.
     pub scope: String,
+    /// Whether it can be allowed for all chats, as hosts can.
+    pub can_be_always: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -101,6 +108,7 @@ impl From<&SavedQuestion> for Question {
                 action: escape_hidden(&request.action),
                 reason: escape_hidden(&request.reason),
                 grants: request.grants(),
+                can_be_always: request.can_be_always(),
                 scope: escape_hidden(&request.scope()).replace('\n', "⏎"),
             }),
             SavedQuestion::Open { text, options } => Self::Open {
@@ -116,6 +124,10 @@ impl From<&SavedQuestion> for Question {
 pub enum Answer {
     AllowOnce,
     AllowForChat,
+    /// Only where the approval `canBeAlways`. Its hosts go into the user's settings.
+    AllowAlways,
     Refuse,
-    Text { text: String },
+    Text {
+        text: String,
+    },
 }

@@ -15,8 +15,9 @@ use crate::machines::Machines;
 use crate::saved::Stage;
 use crate::turn::Turn;
 use crate::{
-    Attachment, CallDisplay, CallId, ChatId, Goal, GoalState, Job, MessageId, Mode, Outcome,
-    Parent, Pending, PlanItem, Question, Refusal, Seq, Settings, Time, TurnId, Usage,
+    Attachment, CallDisplay, CallId, ChatId, GivenGrant, Goal, GoalState, Grant, Grants, Job,
+    MessageId, Mode, Outcome, Parent, Pending, Permissions, PlanItem, Question, Refusal, Seq,
+    Settings, Time, TurnId, Usage,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -51,6 +52,8 @@ pub struct View {
     pub compacting: bool,
     pub plan: Vec<PlanItem>,
     pub jobs: Vec<Job>,
+    /// What the user has allowed for this chat, oldest first.
+    pub grants: Vec<GrantView>,
     /// The choices in force: the chat's own, else those of the configuration.
     pub settings: Settings,
     /// The chat's own choices. To change one, send these with that one changed.
@@ -168,6 +171,26 @@ pub struct Found {
     pub after: String,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct GrantView {
+    pub grant: Grant,
+    /// In words. Hidden characters are already written as escapes.
+    pub text: String,
+    /// The chat's mode is below the one in which it was given.
+    pub suspended: bool,
+}
+
+impl GrantView {
+    fn all(grants: &Grants, permissions: Permissions) -> Vec<Self> {
+        let view = |given: &GivenGrant| Self {
+            grant: given.grant.clone(),
+            text: given.grant.shown(),
+            suspended: !given.is_in_force(permissions),
+        };
+        grants.all().iter().map(view).collect()
+    }
+}
+
 impl View {
     pub(crate) fn of(
         machines: &Machines,
@@ -201,6 +224,7 @@ impl View {
             compacting: turn.is_some_and(Turn::is_summarising),
             plan: saved.plan.clone(),
             jobs: machines.jobs.all().to_vec(),
+            grants: GrantView::all(&saved.grants, settings.permissions.unwrap_or_default()),
             settings,
             own_settings: saved.settings.clone(),
             usage: saved.usage,

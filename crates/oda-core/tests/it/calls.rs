@@ -78,6 +78,55 @@ fn an_approval_counts_once_or_for_the_chat() {
 }
 
 #[test]
+fn a_prefix_that_the_user_gave_counts_until_it_is_withdrawn() {
+    let mut story = asking();
+    let grant = Grant::CommandPrefix {
+        prefix: "make".to_owned(),
+    };
+    story.command(Command::Allow {
+        grant: grant.clone(),
+        permissions: Permissions::Workspace,
+    });
+    assert_eq!(story.calls(&[bash(), bash()]).running.len(), 1);
+    assert_eq!(story.view().grants[0].grant, grant);
+    story.command(Command::Withdraw { grant });
+    let view = story.returns(ToolResult::ok("")).view();
+    assert!(view.asking.is_some() && view.grants.is_empty());
+}
+
+#[test]
+fn the_model_hears_once_where_the_user_reaches_a_jobs_server() {
+    let mut story = Story::new();
+    let server = JobServer {
+        port: 8000,
+        url: "http://127.0.0.1:40001".to_owned(),
+    };
+    let job = Job {
+        id: 1,
+        command: "serve".to_owned(),
+        started_at: 0,
+        ended: None,
+        servers: vec![server],
+    };
+    story.send("go").calls(&[bash()]);
+    story.input(Input::Jobs(vec![job]));
+    assert!(
+        story
+            .returns(ToolResult::ok("first"))
+            .news()
+            .concat()
+            .contains("port 8000 at http://127.0.0.1:40001")
+    );
+    assert_eq!(
+        story
+            .calls(&[bash()])
+            .returns(ToolResult::ok("second"))
+            .news(),
+        ["second"]
+    );
+}
+
+#[test]
 fn a_crash_at_the_question_is_not_started() {
     let mut story = asking();
     assert!(story.calls(&[bash()]).restarted().send("next").news()[0].contains("TOOL_NOT_STARTED"));

@@ -288,6 +288,7 @@ fn waiting_is_free_until_the_time_a_job_or_the_user() {
     let wait = ("update_goal", json!({ "action": "wait", "seconds": 60 }));
     let job = |ended: Option<&str>| {
         Input::Jobs(vec![Job {
+            servers: Vec::new(),
             id: 1,
             command: "build".to_owned(),
             started_at: 0,

@@ -1,4 +1,5 @@
-//! Giving a chat work and taking it away: messages, the queue, Stop, answers, jobs and the goal.
+//! Giving a chat work and taking it away: messages, the queue, Stop, answers, grants, jobs and the
+//! goal.
 
 use std::sync::Arc;
 
@@ -6,8 +7,8 @@ use axum::Json;
 use axum::http::StatusCode;
 use base64::Engine;
 use oda_core::{
-    Accepted, Budget, CallId, ChatId, Command, GoalCommand, GoalEdit, MessageId, Mode, Refusal,
-    TurnId, View,
+    Accepted, Budget, CallId, ChatId, Command, GoalCommand, GoalEdit, Grant, MessageId, Mode,
+    Refusal, TurnId, View,
 };
 use oda_host::{Draft, Upload};
 use serde::{Deserialize, Serialize};
@@ -28,6 +29,8 @@ pub(super) fn routes() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(run_queue))
         .routes(routes!(stop))
         .routes(routes!(answer))
+        .routes(routes!(allow))
+        .routes(routes!(withdraw))
         .routes(routes!(end_call))
         .routes(routes!(job_output))
         .routes(routes!(end_job))
@@ -188,6 +191,32 @@ async fn answer(
     Body(answer): Body<oda_core::Answer>,
 ) -> ApiResult<Json<View>> {
     run_command(&chat, Command::Answer { call, answer }).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(tag = "kind", rename_all = "camelCase", deny_unknown_fields)]
+enum NewGrant {
+    Host { host: String },
+    CommandPrefix { prefix: String },
+}
+
+/// Allows a host or a command prefix for the chat, before any call asks for it.
+#[utoipa::path(post, path = "/sessions/{id}/grants", params(("id" = ChatId, Path)), request_body = NewGrant, responses((status = OK, body = View)))]
+async fn allow(Chat(chat): Chat, Body(new): Body<NewGrant>) -> ApiResult<Json<View>> {
+    let grant = match new {
+        NewGrant::Host { host } => Grant::Host {
+            host: host.parse().map_err(Refusal::invalid)?,
+        },
+        NewGrant::CommandPrefix { prefix } => Grant::CommandPrefix { prefix },
+    };
+    chat.allow(grant).await?;
+    Ok(Json(chat.view().await?))
+}
+
+/// Withdraws one of the view's `grants`. It succeeds also when that is gone already.
+#[utoipa::path(post, path = "/sessions/{id}/grants/withdraw", params(("id" = ChatId, Path)), request_body = Grant, responses((status = OK, body = View)))]
+async fn withdraw(Chat(chat): Chat, Body(grant): Body<Grant>) -> ApiResult<Json<View>> {
+    run_command(&chat, Command::Withdraw { grant }).await
 }
 
 /// Ends one running call, and lets the turn go on.

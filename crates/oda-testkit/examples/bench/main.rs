@@ -1,6 +1,7 @@
 //! Times a built `oda` against a scripted model: `bench PATH/TO/oda [PART]...`. Linux only, as it reads `/proc`.
 
 mod memory;
+mod sandbox;
 mod scale;
 mod speed;
 
@@ -12,12 +13,14 @@ use oda_testkit::Computer;
 
 type Part = fn(&Path);
 
-const PARTS: [(&str, Part); 7] = [
+const PARTS: [(&str, Part); 9] = [
     ("turns", speed::turns),
     ("extremes", speed::extremes),
     ("latency", speed::latency),
+    ("sandbox", sandbox::work),
     ("open", scale::open),
     ("chats", scale::chats),
+    ("idle", scale::idle),
     ("streams", scale::streams),
     ("goal", scale::goal),
 ];

@@ -152,6 +152,29 @@ pub fn chats(program: &Path) {
     }
 }
 
+pub fn idle(program: &Path) {
+    for count in [200, 2000] {
+        let oda = with_window(program, 128_000);
+        script_steps(&oda, |step| (step % 2 == 0).then(|| Answer::say("done")));
+        let server = oda.serve();
+        for _ in 0..count {
+            let chat = server.new_chat();
+            server.say(&chat, "go");
+            server.idle(&chat);
+        }
+        let process = server.process.id();
+        report(
+            format!("{count} idle chats that have each run a command: memory"),
+            memory::peak_mib(process),
+            "MiB",
+        );
+        for (what, folder) in [("threads", "task"), ("descriptors", "fd")] {
+            let entries = fs::read_dir(format!("/proc/{process}/{folder}")).expect("a process");
+            report(format!("the same: {what}"), entries.count() as f64, "");
+        }
+    }
+}
+
 pub fn streams(program: &Path) {
     for count in [20, 200] {
         let oda = with_window(program, 128_000);

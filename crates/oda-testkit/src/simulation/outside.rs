@@ -174,6 +174,7 @@ impl Simulation<'_> {
             self.input(
                 chat,
                 Input::Jobs(vec![Job {
+                    servers: Vec::new(),
                     id: 1,
                     command: "job".to_owned(),
                     started_at: 0,

@@ -156,8 +156,12 @@ fn samples() -> Vec<PathBuf> {
 #[test]
 fn every_sample_opens_whole() {
     for folder in samples() {
-        let expected =
-            serde_json::from_slice(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap();
+        let file = folder.join("expected.json");
+        // Only a new sample gets one. That of a released sample is never written again.
+        if !file.exists() && std::env::var_os("UPDATE_LOG_SHAPE").is_some() {
+            std::fs::write(&file, format!("{:#}\n", read_whole(&folder))).unwrap();
+        }
+        let expected = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
         assert!(
             holds(&read_whole(&folder), &without_grant_sentences(expected)),
             "{folder:?} reads differently now"

@@ -1,7 +1,6 @@
 //! Reading for the model: a page of a text file, an image, or a folder's entries.
 
 use std::io::{self, BufRead, BufReader, Read as _};
-use std::path::PathBuf;
 
 use oda_core::text::shorten;
 use oda_core::{Permissions, SeenFile, ToolResult};
@@ -9,7 +8,7 @@ use oda_core::{Permissions, SeenFile, ToolResult};
 use tokio_util::sync::CancellationToken;
 
 use super::pages::END;
-use super::{Pages, cannot, readable};
+use super::{Pages, Sighted, cannot};
 use crate::content::{MAX_FILE_BYTES, Text, hash};
 use crate::media::{MAX_IMAGE_FILE_BYTES, looks_like_image, store_image};
 use crate::os::open_file;
@@ -29,7 +28,7 @@ const MAX_SCANNED_BYTES: u64 = 1 << 30;
 const MAX_ENTRIES: usize = 100_000;
 
 pub struct FileRead {
-    path: PathBuf,
+    file: Sighted,
     name: String,
     first: u64,
     limit: u64,
@@ -43,11 +42,11 @@ impl FileRead {
         workspace: &Workspace,
         permissions: Permissions,
     ) -> Result<Self, ToolResult> {
-        let places = workspace.places()?;
-        let path = readable(&places, path, permissions)?;
+        let file = Sighted::readable(path, workspace, permissions)?;
+        workspace.learn_secrets_in(&file.path);
         Ok(Self {
-            name: places.name(&path),
-            path,
+            name: file.name(),
+            file,
             first: offset.unwrap_or(1).max(1),
             limit: limit.filter(|&limit| limit > 0).unwrap_or(DEFAULT_LINES),
         })
@@ -78,7 +77,7 @@ impl FileRead {
         pages: &Pages,
         cancel: &CancellationToken,
     ) -> io::Result<ToolResult> {
-        let file = open_file(&self.path)?;
+        let file = open_file(self.file.way())?;
         let size = file.metadata()?.len();
         let mut file = BufReader::with_capacity(64 << 10, file);
         let is_image = looks_like_image(file.fill_buf()?);
@@ -111,7 +110,7 @@ impl FileRead {
             None
         };
         let file = SeenFile {
-            path: self.path.to_string_lossy().into_owned(),
+            path: self.file.path.to_string_lossy().into_owned(),
             hash: hash(&bytes),
         };
         Ok(match (image, Text::decode(&bytes)) {
@@ -147,7 +146,8 @@ impl FileRead {
             format!("{}{mark}\n", entry.file_name().to_string_lossy())
         };
         let mut lines: Vec<String> = self
-            .path
+            .file
+            .way()
             .read_dir()?
             .flatten()
             .take(MAX_ENTRIES)

@@ -1,11 +1,11 @@
 //! Working out what a write or an edit makes of a file, and replacing the file atomically.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use oda_core::{Intent, SeenFile, ToolResult};
 
-use super::{cannot, edit};
+use super::{Sighted, cannot, edit};
 use crate::Access;
 use crate::changes::Changes;
 use crate::content::{MAX_FILE_BYTES, Text, change, hash, read_whole};
@@ -26,10 +26,10 @@ pub struct FileWrite {
 
 struct Target {
     verb: &'static str,
-    path: PathBuf,
+    file: Sighted,
     name: String,
     before: Option<Vec<u8>>,
-    is_scratch: bool,
+
     reason_to_ask: Option<&'static str>,
 }
 
@@ -48,21 +48,21 @@ impl Target {
         workspace: &Workspace,
         access: &Access,
     ) -> Result<Self, ToolResult> {
-        let places = workspace.places()?;
-        let path = places
-            .resolve(given)
-            .map_err(|error| cannot(verb, given, error))?;
-        let is_guarded = || workspace.guarded(&places).covers(&path);
-        let reason_to_ask = match places.judge_write(&path, access.permissions, is_guarded) {
-            Verdict::Allow => None,
-            Verdict::Ask(reason) => Some(reason),
-            Verdict::Refuse(cause) => return Err(cannot(verb, given, cause)),
-        };
+        let file = Sighted::find(verb, given, workspace, access.permissions)?;
+        let Sighted { places, path, .. } = &file;
+        let is_guarded = || workspace.guarded(places).guards.need_approval_for(path);
+        let reason_to_ask =
+            match places.judge_write(path, file.is_overlaid(), access.permissions, is_guarded) {
+                Verdict::Allow => None,
+                Verdict::Ask(reason) => Some(reason),
+                Verdict::Refuse(cause) => return Err(cannot(verb, given, cause)),
+            };
         if given.ends_with('/') {
             return Err(cannot(verb, given, "the path names a folder"));
         }
-        let before = read_whole(&path).map_err(|error| cannot(verb, given, error))?;
-        if path
+        let before = read_whole(file.way()).map_err(|error| cannot(verb, given, error))?;
+        if file
+            .way()
             .metadata()
             .is_ok_and(|found| found.permissions().readonly())
         {
@@ -70,9 +70,8 @@ impl Target {
         }
         Ok(Self {
             verb,
-            name: places.name(&path),
-            is_scratch: path.starts_with(places.scratch()),
-            path,
+            name: file.name(),
+            file,
             before,
             reason_to_ask,
         })
@@ -83,7 +82,7 @@ impl Target {
     }
 
     fn knowledge(&self, access: &Access) -> Knowledge {
-        match (access.seen)(&self.path.to_string_lossy()) {
+        match (access.seen)(&self.file.path.to_string_lossy()) {
             None => Knowledge::NeverSeenWhole,
             seen if seen == self.before.as_deref().map(hash) => Knowledge::Current,
             Some(_) => Knowledge::Outdated,
@@ -115,7 +114,7 @@ impl Target {
                 ));
             }
         };
-        if new.contains(REDACTED) && workspace.secrets.are_in(&old.body) {
+        if adds_marker(&old.body, new.as_bytes()) && workspace.secrets.are_in(&old.body) {
             return Err(self
                 .refuse("it holds a secret that was hidden from you and would be lost; use edit"));
         }
@@ -146,13 +145,13 @@ impl Target {
     }
 
     fn replace(&self, after: &[u8]) -> io::Result<()> {
-        let (folder, file_name) = Folder::holding(&self.path, self.before.is_none())?;
+        let (folder, file_name) = Folder::holding(self.file.way(), self.before.is_none())?;
         let old = match self.before {
             Some(_) => Some(folder.file(file_name)?.metadata()?),
             None => None,
         };
         folder.replace(file_name, after, old.as_ref(), || {
-            if read_whole(&self.path)? == self.before {
+            if read_whole(self.file.way())? == self.before {
                 Ok(())
             } else {
                 Err(io::Error::other(
@@ -200,6 +199,9 @@ impl FileWrite {
         let text = Text::decode(before).ok_or_else(|| target.refuse("it is a binary file"))?;
         let edited = edit::replace(&text.body, old, new, replace_all, &workspace.secrets)
             .map_err(|cause| target.refuse(cause))?;
+        if adds_marker(&text.body, &edited.body) && workspace.secrets.are_in(&text.body) {
+            return Err(target.refuse(format!("{REDACTED} only stands for a secret that is hidden from you; edit the text beside it")));
+        }
         let after = text
             .encode(&edited.body)
             .map_err(|cause| target.refuse(cause))?;
@@ -212,7 +214,7 @@ impl FileWrite {
     }
 
     pub fn path(&self) -> &Path {
-        &self.target.path
+        &self.target.file.path
     }
 
     /// Why the user must allow this write, if they must.
@@ -222,7 +224,7 @@ impl FileWrite {
 
     pub fn intent(&self) -> Intent {
         Intent::Write {
-            path: self.target.path.to_string_lossy().into_owned(),
+            path: self.target.file.path.to_string_lossy().into_owned(),
             before: self.target.before.as_deref().map(hash),
             after: hash(&self.after),
         }
@@ -234,11 +236,7 @@ impl FileWrite {
             return cannot("write", &self.target.name, error);
         }
         let Target {
-            path,
-            name,
-            before,
-            is_scratch,
-            ..
+            file, name, before, ..
         } = self.target;
         let change = change(
             name.clone(),
@@ -247,18 +245,26 @@ impl FileWrite {
             &workspace.secrets,
         );
         let seen = SeenFile {
-            path: path.to_string_lossy().into_owned(),
+            path: file.path.to_string_lossy().into_owned(),
             hash: hash(&self.after),
         };
-        if !is_scratch {
-            changes.note_write(path, name, before);
+        let mut report = self.report;
+        if file.is_overlaid() {
+            report += " Only this chat's sandbox sees the change, and the user does not.";
+        } else if !file.path.starts_with(&file.places.temporary) {
+            changes.note_write(file.path, name, before);
         }
         ToolResult {
             change: Some(change),
             seen: self.is_known.then_some(seen),
-            ..ToolResult::ok(self.report)
+            ..ToolResult::ok(report)
         }
     }
+}
+
+fn adds_marker(before: &[u8], after: &[u8]) -> bool {
+    let markers = |text: &[u8]| memchr::memmem::find_iter(text, REDACTED).count();
+    markers(after) > markers(before)
 }
 
 /// For a write whose outcome a crash left unknown: what the file holds now.

@@ -24,7 +24,7 @@ use tokio::task::JoinSet;
 
 use crate::os::Spawn;
 use crate::output::{Capture, Pipe};
-use crate::policy::real;
+use crate::policy::{real, trusted_search_path};
 use crate::workspace::Workspace;
 use crate::{McpConfig, lock};
 
@@ -78,12 +78,12 @@ impl Connection {
             (Some(command), None) => {
                 let spawn = spawn(command, config, workspace, permissions)?;
                 let workspace = workspace.clone();
-                let launcher =
-                    crate::on_thread(move || workspace.launcher(Permissions::Full)).await??;
+                let environment =
+                    crate::on_thread(move || workspace.environment(Permissions::Full)).await??;
                 let ((stdin, requests), (answers, stdout), (pipe, errors)) =
                     (io::pipe()?, io::pipe()?, Pipe::new()?);
-                let process = launcher
-                    .spawn(&spawn, [stdin.as_fd(), stdout.as_fd(), errors.as_fd()])
+                let process = environment
+                    .spawn(spawn, [stdin.as_fd(), stdout.as_fd(), errors.as_fd()])
                     .await?;
                 drop((stdin, stdout, errors));
                 watcher.spawn(watch(process, pipe, stderr.clone()));
@@ -194,6 +194,16 @@ fn spawn(
         Some("." | ".." | "~") => absolute(word).to_string_lossy().into_owned(),
         _ => word.clone(),
     };
+    let mut variables = vec![(
+        "PATH".to_owned(),
+        trusted_search_path(&workspace.options.variables),
+    )];
+    variables.extend(
+        config
+            .env
+            .iter()
+            .map(|(name, value)| (name.clone(), OsString::from(value))),
+    );
     Ok(Spawn {
         program: if command.contains('/') {
             absolute(command).into()
@@ -202,11 +212,7 @@ fn spawn(
         },
         arguments: config.args.iter().map(argument).collect(),
         cwd: cwd.into(),
-        variables: config
-            .env
-            .iter()
-            .map(|(name, value)| (name.clone(), OsString::from(value)))
-            .collect(),
+        variables,
     })
 }
 

@@ -2,22 +2,32 @@
 //!
 //! No link is followed here, so a command that swaps a folder for a link after the judgement gains nothing.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{MetadataExt, fchown};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustix::fs::{
-    AtFlags, FileType, Mode, OFlags, fsync, mkdirat, open, openat, renameat, statat, unlinkat,
+    AtFlags, FileType, Mode, OFlags, fsync, mkdirat, open, openat, renameat, statat, symlinkat,
+    unlinkat,
 };
 use rustix::io::Errno;
 
 use super::platform::TRAVERSE;
 
 const NO_LINK: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC);
+
+const OWN_DESCRIPTORS: &str = "/proc/self/fd";
+
+/// The path by which Oda reaches what is at the absolute `path` in the sandbox with this `root`.
+pub fn path_through(root: &OwnedFd, path: &Path) -> PathBuf {
+    let mut through = OsString::from(format!("{OWN_DESCRIPTORS}/{}", root.as_raw_fd()));
+    through.push(path);
+    through.into()
+}
 
 /// Opens the regular file at a resolved path for reading.
 pub fn open_file(path: &Path) -> io::Result<File> {
@@ -42,8 +52,15 @@ impl Folder {
             .zip(path.file_name())
             .ok_or(io::ErrorKind::IsADirectory)?;
         let flags = TRAVERSE | OFlags::DIRECTORY | NO_LINK;
-        let mut folder = Self(open("/", flags, Mode::empty())?);
-        for step in parent.iter().skip(1) {
+        // The one link that is followed is that of `path_through`.
+        let root_steps = if parent.starts_with(OWN_DESCRIPTORS) {
+            5
+        } else {
+            1
+        };
+        let root: PathBuf = parent.iter().take(root_steps).collect();
+        let mut folder = Self(open(root, flags - OFlags::NOFOLLOW, Mode::empty())?);
+        for step in parent.iter().skip(root_steps) {
             folder = Self(match openat(&folder.0, step, flags, Mode::empty()) {
                 Err(Errno::NOENT) if create => {
                     mkdirat(&folder.0, step, Mode::from_raw_mode(0o777))?;
@@ -107,6 +124,10 @@ impl Folder {
                 "it was replaced, but not synced to the disk: {error}"
             ))
         })
+    }
+
+    pub fn link(&self, name: &OsStr, target: &Path) -> io::Result<()> {
+        Ok(symlinkat(target, &self.0, name)?)
     }
 
     pub fn remove(&self, name: &OsStr) -> io::Result<()> {

@@ -1,94 +1,155 @@
-//! Oda's end of a supervisor and of its runners.
+//! Oda's end of a supervisor, of its broker and of its runners.
 
 use std::io;
-use std::net::Shutdown;
+use std::net::{Shutdown, SocketAddr, TcpListener};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Interest, Lines};
+use tokio::sync::watch;
 
-use super::platform;
 use super::wire::{
-    self, Failure, Guards, Outcome, Report, SUPERVISOR_NAME, SUPERVISOR_VARIABLE, Sandbox, Setup,
+    self, Answer, BrokerRequest, Failure, Ready, Report, SUPERVISOR_NAME, SUPERVISOR_VARIABLE,
     Spawn,
 };
+use super::{Isolation, NetworkAccess, Sandbox, SandboxNews, platform};
+use crate::guards::Guards;
 use crate::{Variables, lock};
 
 /// A supervisor answers within milliseconds, unless the system is in trouble.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 type Runner = Lines<BufReader<tokio::net::UnixStream>>;
 
 pub enum StartError {
-    /// The system does not allow a sandbox, for this reason.
+    /// The system does not allow such a sandbox, for this reason.
     Refused(String),
+    /// Something went wrong this time, such as a shortage of open files.
     Failed(io::Error),
+}
+
+impl From<io::Error> for StartError {
+    fn from(error: io::Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<StartError> for io::Error {
+    fn from(error: StartError) -> Self {
+        match error {
+            StartError::Refused(cause) => Self::other(cause),
+            StartError::Failed(error) => error,
+        }
+    }
 }
 
 /// Starts programs, all under the same confinement. Dropping it ends them.
 pub struct Launcher {
     control: UnixStream,
-    guards: Mutex<UnixStream>,
+    broker: Mutex<UnixStream>,
     supervisor: Mutex<Option<Child>>,
-    idle: Mutex<Option<Runner>>,
+    idle_runner: Mutex<Option<Runner>>,
+    /// Counts the times that [`retire_runners`](Self::retire_runners) was called.
+    generation: Mutex<u64>,
+    /// The sandbox's root folder, if it has mounts of its own.
+    pub root: Option<OwnedFd>,
+    /// Where its commands expect the proxy.
+    pub proxy_listener: Option<TcpListener>,
+    /// The overlays that could be made.
+    pub overlaid: Vec<PathBuf>,
 }
 
 impl Launcher {
     /// Blocks for a few milliseconds. The supervisor and its programs get `variables` and no others.
-    pub fn start(sandbox: Option<Sandbox>, variables: &Variables) -> Result<Self, StartError> {
-        /// Once a sandbox has started, no later failure shows that this machine can have none.
-        static SANDBOX_HAS_STARTED: AtomicBool = AtomicBool::new(false);
-        let is_sandbox = sandbox.is_some();
-        let launcher = Self::start_supervisor(variables).map_err(StartError::Failed)?;
-        match ask(&launcher.control, &Setup { sandbox }).map_err(StartError::Failed)? {
-            Ok(()) => {
-                SANDBOX_HAS_STARTED.fetch_or(is_sandbox, Ordering::Relaxed);
-                Ok(launcher)
-            }
-            Err(Failure::Other(cause))
-                if is_sandbox && !SANDBOX_HAS_STARTED.load(Ordering::Relaxed) =>
-            {
-                Err(StartError::Refused(cause))
-            }
-            Err(failure) => Err(StartError::Failed(failure.into())),
+    pub fn start(sandbox: Option<&Sandbox>, variables: &Variables) -> Result<Self, StartError> {
+        let mut launcher = Self::start_supervisor(variables)?;
+        let (answer, descriptors) = ask::<Ready>(&launcher.control, &sandbox)?;
+        let ready = answer.map_err(|failure| match failure {
+            Failure::Other(cause) if sandbox.is_some() => StartError::Refused(cause),
+            failure => StartError::Failed(failure.into()),
+        })?;
+        let mut descriptors = descriptors.into_iter();
+        if sandbox.is_some_and(|sandbox| sandbox.isolation == Isolation::Namespaces) {
+            launcher.root = descriptors.next();
         }
-    }
-
-    fn start_supervisor(variables: &Variables) -> io::Result<Self> {
-        let ((control, their_control), (guards, their_guards)) =
-            (UnixStream::pair()?, UnixStream::pair()?);
-        control.set_read_timeout(Some(PATIENCE))?;
-        guards.set_read_timeout(Some(PATIENCE))?;
-        let mut command = Command::new(platform::own_program()?);
-        command.env_clear().envs(variables.iter());
-        command
-            .arg0(SUPERVISOR_NAME)
-            .env(SUPERVISOR_VARIABLE, "1")
-            .current_dir("/")
-            .stderr(Stdio::null());
-        let supervisor = command
-            .stdin(OwnedFd::from(their_control))
-            .stdout(OwnedFd::from(their_guards))
-            .spawn()?;
-        drop(command);
-        let launcher = Self {
-            control,
-            guards: guards.into(),
-            supervisor: Some(supervisor).into(),
-            idle: None.into(),
-        };
-
+        if sandbox.is_some_and(|sandbox| sandbox.network == NetworkAccess::Proxy) {
+            launcher.proxy_listener = descriptors.next().map(TcpListener::from);
+        }
+        launcher.overlaid = ready.overlaid;
+        if sandbox.is_some() {
+            // Its test of itself is no news.
+            launcher.take_news();
+        }
         Ok(launcher)
     }
 
-    /// Adds to the sandbox's exceptions, for running programs too. Blocks briefly.
+    fn start_supervisor(variables: &Variables) -> io::Result<Self> {
+        let (control, their_control) = UnixStream::pair()?;
+        let (broker, their_broker) = UnixStream::pair()?;
+        control.set_read_timeout(Some(TIMEOUT))?;
+        broker.set_read_timeout(Some(TIMEOUT))?;
+        let supervisor = Command::new(platform::own_program()?)
+            .arg0(SUPERVISOR_NAME)
+            .env_clear()
+            .envs(variables.iter())
+            .env(SUPERVISOR_VARIABLE, "1")
+            .current_dir("/")
+            .stdin(OwnedFd::from(their_control))
+            .stdout(OwnedFd::from(their_broker))
+            .stderr(Stdio::null())
+            .spawn()?;
+        Ok(Self {
+            control,
+            broker: Mutex::new(broker),
+            supervisor: Mutex::new(Some(supervisor)),
+            idle_runner: Mutex::default(),
+            generation: Mutex::default(),
+            root: None,
+            proxy_listener: None,
+            overlaid: Vec::new(),
+        })
+    }
+
+    /// Replaces the sandbox's guards, for running programs too. Blocks briefly.
     pub fn guard(&self, guards: &Guards) -> io::Result<()> {
-        Ok(ask(&lock(&self.guards), guards)??)
+        self.ask_broker::<()>(&BrokerRequest::Guard(guards.clone()))?;
+        Ok(())
+    }
+
+    /// Blocks briefly. Without a broker there is none.
+    pub fn take_news(&self) -> SandboxNews {
+        self.ask_broker(&BrokerRequest::TakeNews)
+            .map(|(news, _)| news)
+            .unwrap_or_default()
+    }
+
+    /// An unconnected socket that can reach `address` in the sandbox's own network. Blocks briefly.
+    pub fn socket_inside(&self, address: SocketAddr) -> io::Result<std::net::TcpStream> {
+        let ((), mut descriptors) = self.ask_broker(&BrokerRequest::Socket {
+            ipv6: address.is_ipv6(),
+        })?;
+        Ok(descriptors.pop().ok_or(io::ErrorKind::InvalidData)?.into())
+    }
+
+    fn ask_broker<T: DeserializeOwned>(
+        &self,
+        request: &BrokerRequest,
+    ) -> io::Result<(T, Vec<OwnedFd>)> {
+        let (answer, descriptors) = ask(&lock(&self.broker), request)?;
+        Ok((answer?, descriptors))
+    }
+
+    /// Has the next program start in a new runner, which looks afresh at what may be read.
+    pub fn retire_runners(&self) {
+        *lock(&self.generation) += 1;
+        *lock(&self.idle_runner) = None;
     }
 
     pub fn is_alive(&self) -> bool {
@@ -103,15 +164,12 @@ impl Launcher {
         streams: [BorrowedFd<'_>; 3],
     ) -> io::Result<Process> {
         let request = wire::encode(spawn)?;
-        let idle = lock(&self.idle).take();
+        let idle = lock(&self.idle_runner).take();
         // An idle runner may have been killed by a command.
         if let Some(mut runner) = idle
             && deliver(&mut runner, &request, &streams).await.is_ok()
         {
-            return Ok(Process {
-                launcher: self.clone(),
-                runner: Some(runner),
-            });
+            return Ok(self.process_in(runner));
         }
         let (ours, theirs) = UnixStream::pair()?;
         wire::send_start(&self.control, &[0], &[theirs.as_fd()])?;
@@ -120,22 +178,30 @@ impl Launcher {
         let mut runner =
             BufReader::with_capacity(256, tokio::net::UnixStream::from_std(ours)?).lines();
         deliver(&mut runner, &request, &streams).await?;
-        Ok(Process {
+        Ok(self.process_in(runner))
+    }
+
+    fn process_in(self: &Arc<Self>, runner: Runner) -> Process {
+        Process {
             launcher: self.clone(),
+            generation: *lock(&self.generation),
             runner: Some(runner),
-        })
+            listening: watch::Sender::default(),
+            excess: None,
+        }
     }
 
     /// Has the supervisor end all programs, without waiting for it.
     pub fn close(&self) {
         let _ = self.control.shutdown(Shutdown::Both);
-        let _ = lock(&self.guards).shutdown(Shutdown::Both);
     }
 
     /// Blocks until the supervisor, which must have been closed, and all programs are gone.
     pub fn wait(&self) {
         let supervisor = lock(&self.supervisor).take();
-        let _ = supervisor.map(|mut supervisor| supervisor.wait());
+        if let Some(mut supervisor) = supervisor {
+            let _ = supervisor.wait();
+        }
     }
 }
 
@@ -148,9 +214,12 @@ impl Drop for Launcher {
     }
 }
 
-fn ask(socket: &UnixStream, message: &impl serde::Serialize) -> io::Result<Outcome> {
+fn ask<T: DeserializeOwned>(
+    socket: &UnixStream,
+    message: &impl Serialize,
+) -> io::Result<(Answer<T>, Vec<OwnedFd>)> {
     wire::send(socket, message)?;
-    Ok(wire::receive(socket)?.0)
+    wire::receive(socket)
 }
 
 async fn deliver(
@@ -177,25 +246,47 @@ pub struct Exit {
 /// A program and all that it starts. Dropping it ends them.
 pub struct Process {
     launcher: Arc<Launcher>,
+    generation: u64,
     /// None once every process is gone.
     runner: Option<Runner>,
+    listening: watch::Sender<Vec<SocketAddr>>,
+    /// The limit for which it was ended.
+    excess: Option<String>,
 }
 
 impl Process {
     /// Waits for the program itself to end. Cancel safe.
     pub async fn exit(&mut self) -> io::Result<Exit> {
-        match self.report().await {
+        match self.next_ending().await {
             Some(Report::Exited { code, alone }) => Ok(Exit { code, alone }),
             Some(Report::Failed(failure)) => Err(failure.into()),
-            _ => Err(io::Error::other(
-                "the process that watched over it was killed, so it was ended",
-            )),
+            _ => {
+                self.check_limits()?;
+                Err(io::Error::other(
+                    "the process that watched over it was killed, so it was ended",
+                ))
+            }
         }
     }
 
-    /// Waits until no process is left. Cancel safe.
-    pub async fn gone(&mut self) {
-        while self.report().await.is_some() {}
+    /// Waits until no process is left. The error says that they were ended for a limit. Cancel safe.
+    pub async fn gone(&mut self) -> io::Result<()> {
+        while self.next_ending().await.is_some() {}
+        self.check_limits()
+    }
+
+    fn check_limits(&self) -> io::Result<()> {
+        match &self.excess {
+            Some(excess) => Err(io::Error::other(format!("{excess}, so it was ended"))),
+            None => Ok(()),
+        }
+    }
+
+    /// Where its processes listen, in a sandbox. It is kept current while the process is waited for.
+    pub fn listening(&self) -> watch::Receiver<Vec<SocketAddr>> {
+        let mut receiver = self.listening.subscribe();
+        receiver.mark_changed();
+        receiver
     }
 
     /// Ends every process, and waits until they are gone.
@@ -203,18 +294,32 @@ impl Process {
         if let Some(mut runner) = self.runner.take() {
             let _ = runner.get_mut().get_mut().shutdown().await;
             let closed = async { while let Ok(Some(_)) = runner.next_line().await {} };
-            let _ = tokio::time::timeout(PATIENCE, closed).await;
+            let _ = tokio::time::timeout(TIMEOUT, closed).await;
         }
     }
 
-    async fn report(&mut self) -> Option<Report> {
-        let line = self.runner.as_mut()?.next_line().await.ok().flatten();
-        let report = line.and_then(|line| serde_json::from_str(&line).ok());
-        match report {
-            Some(Report::Exited { alone: false, .. }) => {}
-            Some(_) => *lock(&self.launcher.idle) = self.runner.take(),
-            None => self.runner = None,
+    /// The next report about the end of a process. None once the runner is gone, or free again.
+    async fn next_ending(&mut self) -> Option<Report> {
+        loop {
+            let line = self.runner.as_mut()?.next_line().await.ok().flatten();
+            let Some(report) = line.and_then(|line| serde_json::from_str(&line).ok()) else {
+                self.runner = None;
+                return None;
+            };
+            match report {
+                Report::Listening(addresses) => {
+                    self.listening.send_replace(addresses);
+                }
+                Report::OverLimit(excess) => self.excess = Some(excess),
+                Report::Exited { alone: false, .. } => return Some(report),
+                Report::Exited { .. } | Report::Gone | Report::Failed(_) => {
+                    let runner = self.runner.take();
+                    if self.generation == *lock(&self.launcher.generation) {
+                        *lock(&self.launcher.idle_runner) = runner;
+                    }
+                    return Some(report);
+                }
+            }
         }
-        report
     }
 }

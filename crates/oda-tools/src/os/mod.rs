@@ -1,9 +1,13 @@
-//! The seam to the operating system: process trees, the sandbox, and opening files without following links.
+//! The seam to the operating system: process trees, the sandbox, and opening files without following
+//! links.
 //!
-//! Commands are not Oda's children. Oda executes itself again as a small *supervisor*, which enters the sandbox once and
-//! forks a *runner* for each command that is alive at the same time. A runner adopts all orphans of its command, so
-//! it can find and end them. Each of these processes ends what is below it when its socket to Oda closes, and the
-//! kernel closes that socket however Oda dies.
+//! Commands are not Oda's children. Oda executes itself again as a small *supervisor*, which enters
+//! the sandbox once and forks a *runner* for each command that is alive at the same time. A runner
+//! adopts all orphans of its command, so it can find and end them. Each of these processes ends what
+//! is below it when its socket to Oda closes, and the kernel closes that socket however Oda dies.
+//!
+//! On Linux the supervisor's parent is the *broker*, which makes the system calls that commands may
+//! not make for themselves.
 #![allow(unsafe_code, reason = "this module is the seam")]
 
 #[cfg(not(unix))]
@@ -18,12 +22,23 @@ mod platform;
 #[path = "other.rs"]
 mod platform;
 mod runner;
+mod sandbox;
+#[cfg(any(test, target_os = "macos"))]
+mod seatbelt;
 mod supervisor;
 mod tree;
+mod watchdog;
 mod wire;
 
-pub use folder::{Folder, open_file, read_start};
+pub use folder::{Folder, open_file, path_through, read_start};
 pub use launcher::{Exit, Launcher, Process, StartError};
-pub use platform::sandbox_means;
+pub use platform::{ISOLATIONS, advice_without_namespaces, describe_isolation};
+pub use sandbox::{Isolation, Limits, NetworkAccess, Overlay, Sandbox, SandboxNews};
 pub use supervisor::take_over_if_supervisor;
-pub use wire::{Guards, Sandbox, Spawn, is_shortage};
+pub use wire::{Spawn, is_shortage};
+
+/// Replaces this process's `PATH`. There must be no other thread yet.
+pub fn set_search_path(path: &std::ffi::OsStr) {
+    // SAFETY: with no other thread, nothing reads the environment meanwhile.
+    unsafe { std::env::set_var("PATH", path) };
+}

@@ -10,25 +10,32 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process_group, setsid};
 
 use super::tree::Children;
+use super::watchdog::{Finding, Watchdog};
 use super::wire::{self, Report, SUPERVISOR_VARIABLE, Spawn};
+use super::{Sandbox, platform};
 
-/// How long a command's last processes, such as those of `>(tee log)`, may take before they count as left running.
+/// How long a command's last processes, such as those of `>(tee log)`, may take before they count as
+/// left running.
 const LINGER: Duration = Duration::from_millis(25);
 
 /// The time between TERM and KILL: enough for git to remove its lock file.
 const GRACE: Duration = Duration::from_millis(5);
 
 /// Serves Oda until it closes `socket`.
-pub fn serve(socket: &UnixStream) -> io::Result<()> {
+pub fn serve(socket: &UnixStream, sandbox: Option<&Sandbox>) -> io::Result<()> {
     // In a session of its own, no process of this command can join the group of another.
     setsid()?;
     let children = Children::adopt()?;
+    let confined = sandbox.map_or(Ok(()), platform::confine_runner);
     loop {
         let (spawn, streams) = wire::receive(socket)?;
+        if let Err(error) = &confined {
+            return wire::send(socket, &Report::Failed(error.into()));
+        }
+        let watchdog = sandbox.map(|sandbox| Watchdog::new(&sandbox.limits));
         match start(spawn, streams) {
-            Ok(program) => {
-                watch(socket, &children, program).inspect_err(|_| end(&children, program))?
-            }
+            Ok(program) => watch(socket, &children, program, watchdog)
+                .inspect_err(|_| end(&children, program))?,
             Err(error) => wire::send(socket, &Report::Failed((&error).into()))?,
         }
     }
@@ -50,8 +57,14 @@ fn start(spawn: Spawn, streams: Vec<OwnedFd>) -> io::Result<Pid> {
     Ok(Pid::from_child(&child))
 }
 
-/// Returns when no process of the command is left, or with an error when Oda wants it ended.
-fn watch(socket: &UnixStream, children: &Children, program: Pid) -> io::Result<()> {
+/// Returns when no process of the command is left, or with an error when the command must be ended.
+fn watch(
+    socket: &UnixStream,
+    children: &Children,
+    program: Pid,
+    mut watchdog: Option<Watchdog>,
+) -> io::Result<()> {
+    // The program's exit code, and when it must be reported even if other processes remain.
     let mut unreported: Option<(i32, Instant)> = None;
     loop {
         let alone = !children.reap(|child, status| {
@@ -70,7 +83,21 @@ fn watch(socket: &UnixStream, children: &Children, program: Pid) -> io::Result<(
         if alone {
             return Ok(());
         }
-        if children.wait(Some(socket), unreported.map(|(_, due)| due)) {
+        match watchdog.as_mut().and_then(Watchdog::look_if_due) {
+            Some(Finding::OverLimit(excess)) => {
+                wire::send(socket, &Report::OverLimit(excess))?;
+                return Err(io::ErrorKind::QuotaExceeded.into());
+            }
+            Some(Finding::Listening(addresses)) => {
+                wire::send(socket, &Report::Listening(addresses))?
+            }
+            None => {}
+        }
+        let deadlines = [
+            unreported.map(|(_, due)| due),
+            watchdog.as_ref().map(Watchdog::next_look),
+        ];
+        if children.wait(Some(socket), deadlines.into_iter().flatten().min()) {
             return Err(io::ErrorKind::Interrupted.into());
         }
     }
@@ -78,13 +105,13 @@ fn watch(socket: &UnixStream, children: &Children, program: Pid) -> io::Result<(
 
 fn end(children: &Children, program: Pid) {
     // Once the program is reaped, its number may belong to somebody else.
-    let unreaped = rustix::process::getsid(Some(program)) == Ok(rustix::process::getpid());
-    if unreaped && kill_process_group(program, Signal::TERM).is_ok() {
+    let is_unreaped = rustix::process::getsid(Some(program)) == Ok(rustix::process::getpid());
+    if is_unreaped && kill_process_group(program, Signal::TERM).is_ok() {
         let deadline = Instant::now() + GRACE;
         while children.reap(|_, _| ()) && Instant::now() < deadline {
             children.wait(None, Some(deadline));
         }
-        if !super::platform::LISTS_PROCESSES {
+        if !platform::LISTS_PROCESSES {
             let _ = kill_process_group(program, Signal::KILL);
         }
     }

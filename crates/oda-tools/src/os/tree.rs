@@ -98,7 +98,8 @@ impl Children {
     }
 }
 
-fn descendants(spared: &[Pid]) -> Vec<Listed> {
+/// Every living descendant of this process outside the trees of `spared`.
+pub fn descendants(spared: &[Pid]) -> Vec<Listed> {
     let mut by_parent: HashMap<Pid, Vec<Listed>> = HashMap::new();
     for process in platform::processes()
         .into_iter()

@@ -1,10 +1,13 @@
-//! What Oda, a supervisor and a runner say to each other: lines of JSON, with descriptors attached to the first byte.
+//! What Oda and its small processes say to each other: lines of JSON, with descriptors attached to
+//! the first byte.
 
 use std::ffi::OsString;
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 
 use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
 use rustix::net::{
@@ -15,6 +18,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::platform::SEND_FLAGS;
+use crate::guards::Guards;
 
 /// Set in the environment of a process that is to become a supervisor.
 pub const SUPERVISOR_VARIABLE: &str = "ODA_SUPERVISOR";
@@ -22,31 +26,25 @@ pub const SUPERVISOR_VARIABLE: &str = "ODA_SUPERVISOR";
 /// Holds no "oda", so that `pkill -9 oda` leaves the supervisors alive to clean up.
 pub const SUPERVISOR_NAME: &str = "command-supervisor";
 
-/// The first message to a supervisor. Paths travel as `OsString`, which need not be UTF-8.
-#[derive(Serialize, Deserialize)]
-pub struct Setup {
-    pub sandbox: Option<Sandbox>,
-}
-
-/// All paths are absolute and free of links, and none lies inside another of its list.
+/// A supervisor's answer to its first message, which is an `Option<Sandbox>`.
+///
+/// Attached are the sandbox's root folder if it has mounts of its own, and then the socket on which
+/// its commands expect the proxy if it has one.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Sandbox {
-    pub network: bool,
-    pub writable: Vec<OsString>,
-    /// Folders and files that appear empty.
-    pub hidden: Vec<OsString>,
-    /// Folders inside hidden ones that can be read all the same.
-    pub shown: Vec<OsString>,
+pub struct Ready {
+    /// The overlays that could be made.
+    pub overlaid: Vec<PathBuf>,
 }
 
-/// Exceptions inside the writable folders.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Guards {
-    pub read_only: Vec<OsString>,
-    /// Folders and links that cannot be renamed or removed, each after its parents.
-    pub pinned: Vec<OsString>,
-    /// Files that must not exist. No mount can say that, so they are removed when they appear.
-    pub forbidden: Vec<OsString>,
+/// What Oda asks of a sandbox's broker.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum BrokerRequest {
+    /// Replaces the guards, for running programs too. Answered by `()`.
+    Guard(Guards),
+    /// Answered by `SandboxNews`.
+    TakeNews,
+    /// Answered by `()`, with an unconnected TCP socket of the sandbox's network attached.
+    Socket { ipv6: bool },
 }
 
 /// Asks a runner to start a program. Its stdin, stdout and stderr are attached.
@@ -62,7 +60,12 @@ pub struct Spawn {
 #[derive(Serialize, Deserialize)]
 pub enum Report {
     Failed(Failure),
-    /// The program ended. Unless it was `alone`, `Gone` follows when the processes that it left have ended too.
+    /// The command's processes now listen on these addresses, and on no others.
+    Listening(Vec<SocketAddr>),
+    /// The command has passed a limit, and all its processes are being ended.
+    OverLimit(String),
+    /// The program ended. Unless it was `alone`, `Gone` follows when the processes that it left have
+    /// ended too.
     Exited {
         code: i32,
         alone: bool,
@@ -70,8 +73,8 @@ pub enum Report {
     Gone,
 }
 
-/// A supervisor's answer to `Setup` and to `Guards`.
-pub type Outcome = Result<(), Failure>;
+/// The form of every answer of a supervisor or a broker.
+pub type Answer<T> = Result<T, Failure>;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Failure {
@@ -128,24 +131,36 @@ pub fn send_start(
     })?)
 }
 
-pub fn send(mut socket: &UnixStream, message: &impl Serialize) -> io::Result<()> {
-    socket.write_all(&encode(message)?)
+pub fn send(socket: &UnixStream, message: &impl Serialize) -> io::Result<()> {
+    send_with(socket, message, &[])
+}
+
+pub fn send_with(
+    mut socket: &UnixStream,
+    message: &impl Serialize,
+    descriptors: &[BorrowedFd<'_>],
+) -> io::Result<()> {
+    let line = encode(message)?;
+    let sent = send_start(socket, &line, descriptors)?;
+    socket.write_all(&line[sent..])
 }
 
 /// Reads at least one byte, and the descriptors that came with it.
 pub fn receive_start(socket: &UnixStream, buffer: &mut [u8]) -> io::Result<(usize, Vec<OwnedFd>)> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
     let mut attached = RecvAncillaryBuffer::new(&mut space);
-    let got = retry_on_intr(|| {
-        recvmsg(
-            socket,
-            &mut [IoSliceMut::new(buffer)],
-            &mut attached,
-            RecvFlags::empty(),
-        )
-    })?;
+    #[cfg(target_os = "linux")]
+    let flags = RecvFlags::CMSG_CLOEXEC;
+    #[cfg(not(target_os = "linux"))]
+    let flags = RecvFlags::empty();
+    let got =
+        retry_on_intr(|| recvmsg(socket, &mut [IoSliceMut::new(buffer)], &mut attached, flags))?;
     if got.bytes == 0 {
         return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    if got.flags.contains(rustix::net::ReturnFlags::CTRUNC) {
+        // The kernel had no room for the descriptors in this process.
+        return Err(io::Error::from_raw_os_error(libc::EMFILE));
     }
     let mut descriptors = Vec::new();
     for message in attached.drain() {
@@ -153,10 +168,9 @@ pub fn receive_start(socket: &UnixStream, buffer: &mut [u8]) -> io::Result<(usiz
             descriptors.extend(rights);
         }
     }
-    // The receivers of descriptors have one thread, so nothing can be spawned before this.
-    descriptors
-        .iter()
-        .try_for_each(|descriptor| fcntl_setfd(descriptor, FdFlags::CLOEXEC))?;
+    for descriptor in &descriptors {
+        fcntl_setfd(descriptor, FdFlags::CLOEXEC)?;
+    }
     Ok((got.bytes, descriptors))
 }
 

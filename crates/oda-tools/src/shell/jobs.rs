@@ -3,15 +3,17 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use oda_core::text::{one_line, shorten};
-use oda_core::{Job, ToolResult};
+use oda_core::text::{escape_hidden, one_line, shorten};
+use oda_core::{Job, JobServer, ToolResult};
 
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use crate::environment::{Environment, RunningCommand};
 use crate::lock;
+use crate::network::{HostPermit, forward_servers};
 use crate::os::Process;
-use crate::output::{Capture, Pipe, with_note};
+use crate::output::{Capture, Pipe, with_note, with_notes};
 use crate::workspace::Workspace;
 
 const MAX_RUNNING: usize = 16;
@@ -34,6 +36,10 @@ pub struct StartedCommand {
     pub deadline: Option<Instant>,
     /// Set once its shell has exited.
     pub code: Option<i32>,
+    pub environment: Arc<Environment>,
+    /// The hosts that were allowed for it alone.
+    pub permit: HostPermit,
+    pub count: RunningCommand,
 }
 
 struct Entry {
@@ -41,6 +47,10 @@ struct Entry {
     output: Arc<Mutex<Capture>>,
     /// How much of the output the model has been given.
     read: u64,
+    /// Set while it runs.
+    environment: Option<Arc<Environment>>,
+    /// What the sandbox had to say when it ended.
+    notes: Vec<String>,
     stop: CancellationToken,
     gone: CancellationToken,
 }
@@ -74,6 +84,15 @@ impl Jobs {
         result
     }
 
+    fn change_entry(&self, id: u32, change: impl FnOnce(&mut Entry)) {
+        self.change(|entries| {
+            entries
+                .iter_mut()
+                .find(|entry| entry.job.id == id)
+                .map(change)
+        });
+    }
+
     fn with<T>(&self, id: u32, look: impl FnOnce(&mut Entry) -> T) -> Option<T> {
         lock(&self.entries)
             .iter_mut()
@@ -82,7 +101,8 @@ impl Jobs {
     }
 
     pub fn add(self: &Arc<Self>, command: &str, running: StartedCommand, output: Capture) -> u32 {
-        let command = shorten(&self.workspace.secrets.text(command), 1000).into_owned();
+        let command =
+            shorten(&escape_hidden(&self.workspace.secrets.text(command)), 1000).into_owned();
         let started_at = SystemTime::now()
             .duration_since(UNIX_EPOCH)
             .map_or(0, |time| time.as_millis() as u64);
@@ -102,11 +122,14 @@ impl Jobs {
                 command,
                 started_at,
                 ended: None,
+                servers: Vec::new(),
             };
             entries.push(Entry {
                 job,
                 output: output.clone(),
                 read: 0,
+                environment: Some(running.environment.clone()),
+                notes: Vec::new(),
                 stop: stop.clone(),
                 gone: gone.clone(),
             });
@@ -115,14 +138,27 @@ impl Jobs {
         let jobs = self.clone();
         tokio::spawn(async move {
             let _gone = gone.drop_guard();
-            let how = follow(running, &output, &stop).await;
-            jobs.workspace.sweep();
-            jobs.change(|entries| {
-                let entry = entries.iter_mut().find(|entry| entry.job.id == id);
-                entry.map(|entry| entry.job.ended = Some(how))
+            let environment = running.environment.clone();
+            let how = follow(running, &output, &stop, |servers| {
+                jobs.set_servers(id, servers)
+            })
+            .await;
+            let notes = jobs.workspace.sandbox_notes(&environment);
+            drop(environment);
+            jobs.change_entry(id, |entry| {
+                entry.job.ended = Some(how);
+                entry.job.servers.clear();
+                entry.environment = None;
+                entry.notes = notes;
             });
         });
         id
+    }
+
+    fn set_servers(&self, id: u32, servers: Vec<JobServer>) {
+        if self.with(id, |entry| entry.job.servers != servers) == Some(true) {
+            self.change_entry(id, |entry| entry.job.servers = servers);
+        }
     }
 
     pub fn output(&self, id: u32) -> Option<String> {
@@ -193,9 +229,14 @@ impl Jobs {
         let news = self.with(id, |entry| {
             let output = lock(&entry.output);
             let unread_from = std::mem::replace(&mut entry.read, output.total());
-            (output.text_from(unread_from), state(&entry.job))
+            (
+                output.text_from(unread_from),
+                state(&entry.job),
+                std::mem::take(&mut entry.notes),
+                entry.environment.clone(),
+            )
         });
-        let Some((text, state)) = news else {
+        let Some((text, state, mut notes, environment)) = news else {
             return ToolResult::error(
                 "there is no job with that id; jobs do not outlast a restart of Oda",
             );
@@ -204,13 +245,21 @@ impl Jobs {
         if text.is_empty() {
             text = "(no new output)".to_owned();
         }
-        ToolResult::ok(with_note(text, &format!("[{state}]")))
+        if let Some(environment) = environment {
+            notes.extend(self.workspace.sandbox_notes(&environment));
+        }
+        ToolResult::ok(with_note(with_notes(text, &notes), &format!("[{state}]")))
     }
 }
 
 fn state(job: &Job) -> String {
+    let servers: String = job
+        .servers
+        .iter()
+        .map(|server| format!("; {server}"))
+        .collect();
     format!(
-        "Job {}: {}",
+        "Job {}: {}{servers}",
         job.id,
         job.ended.as_deref().unwrap_or("running")
     )
@@ -221,33 +270,42 @@ async fn follow(
     running: StartedCommand,
     output: &Mutex<Capture>,
     stop: &CancellationToken,
+    on_servers: impl Fn(Vec<JobServer>),
 ) -> String {
     let StartedCommand {
         mut process,
         mut pipe,
         deadline,
         code,
+        environment,
+        permit: _permit,
+        count: _count,
     } = running;
     let how = {
+        let mut forwarding = std::pin::pin!(forward_servers(
+            process.listening(),
+            environment.forwarded(),
+            on_servers
+        ));
         let mut over = std::pin::pin!(async {
             let code = match code {
                 Some(code) => Ok(code),
                 None => process.exit().await.map(|exit| exit.code),
             };
-            process.gone().await;
-            code.map_or_else(
+            process.gone().await.and(code).map_or_else(
                 |error| error.to_string(),
                 |code| format!("exit code {code}"),
             )
         });
         loop {
             tokio::select! {
-                biased;
-                () = stop.cancelled() => break "stopped".to_owned(),
-                how = &mut over => break how,
-                () = until(deadline) => break "timed out".to_owned(),
-                bytes = pipe.next() => lock(output).push(bytes),
-            }
+                            biased;
+                            () = stop.cancelled() => break "stopped".to_owned(),
+                            how = &mut over => break how,
+                            () = until(deadline) => break "timed out".to_owned(),
+                            () = &mut forwarding => {}
+            bytes = pipe.next() => lock(output).push(bytes),
+                        }
         }
     };
     process.end().await;

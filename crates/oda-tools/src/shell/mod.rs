@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use oda_core::text::is_blank;
-use oda_core::{CallStatus, Permissions, ToolResult};
+use oda_core::{CallStatus, HostPattern, ToolResult};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -18,63 +18,48 @@ pub use self::jobs::Jobs;
 use self::jobs::{StartedCommand, until};
 use self::live_output::LiveOutput;
 use crate::action::failure;
-use crate::os::{Exit, Launcher};
-use crate::output::{Capture, Pipe, with_note};
+use crate::environment::Environment;
+use crate::os::Exit;
+use crate::output::{Capture, Pipe, with_note, with_notes};
 use crate::policy::Places;
 use crate::script::spawn_of;
 use crate::workspace::Workspace;
-
-/// A pipeline or a list can hide a failure behind exit code 0, and so does git, so these count even then.
-const PLAIN_SIGNS: [&str; 3] = [
-    ": Read-only file system",
-    ": Device or resource busy",
-    GIT_CONFIG_SIGN,
-];
-const GIT_CONFIG_SIGN: &str = "error: could not write config file";
-const FILE_SIGNS: [&str; 5] = [
-    "read-only file system",
-    "erofs",
-    "permission denied",
-    "not permitted",
-    "resource busy",
-];
-const NETWORK_SIGNS: [&str; 12] = [
-    "network is unreachable",
-    "enetunreach",
-    "resolve host",
-    "name resolution",
-    "eai_again",
-    "enotfound",
-    "no such host",
-    "dial tcp",
-    "connection refused",
-    "econnrefused",
-    "failed to connect",
-    "couldn't connect",
-];
 
 pub struct ShellCommand {
     pub script: String,
     pub timeout: Option<Duration>,
     pub background: bool,
-    pub permissions: Permissions,
-    pub launcher: Arc<Launcher>,
+    /// Allowed for as long as it lives.
+    pub hosts: Vec<HostPattern>,
+    pub environment: Arc<Environment>,
     pub places: Arc<Places>,
 }
 
+enum Ending {
+    Exited(io::Result<Exit>),
+    TimedOut,
+    Cancelled,
+}
+
 impl ShellCommand {
-    async fn start(&self) -> io::Result<StartedCommand> {
-        let ((pipe, writer), nothing) = (Pipe::new()?, File::open("/dev/null")?);
-        let spawn = spawn_of(&self.script, &self.places, self.permissions);
+    async fn start(&self, workspace: &Workspace) -> io::Result<StartedCommand> {
+        let (pipe, writer) = Pipe::new()?;
+        let nothing = File::open("/dev/null")?;
+        let count = workspace.count_command();
+        let permit = workspace.allowed_hosts.permit(self.hosts.clone());
+        let spawn = spawn_of(&self.script, &self.places);
         let process = self
-            .launcher
-            .spawn(&spawn, [nothing.as_fd(), writer.as_fd(), writer.as_fd()])
+            .environment
+            .spawn(spawn, [nothing.as_fd(), writer.as_fd(), writer.as_fd()])
             .await?;
         Ok(StartedCommand {
             process,
             pipe,
             deadline: self.timeout.map(|timeout| Instant::now() + timeout),
             code: None,
+            environment: self.environment.clone(),
+            permit,
+            count,
         })
     }
 
@@ -88,20 +73,17 @@ impl ShellCommand {
         if self.background && jobs.are_full() {
             return ToolResult::error("too many jobs are running; end one first. Nothing was run.");
         }
-        let mut running = match self.start().await {
+        let mut running = match self.start(workspace).await {
             Ok(running) => running,
-            Err(error) => {
-                return failure("the command could not be started", error);
-            }
+            Err(error) => return failure("the command could not be started", error),
         };
-        let (mut capture, mut live) = (Capture::whole(workspace.clone()), LiveOutput::new(output));
+        let mut capture = Capture::whole(workspace.clone());
         if self.background {
-            return ToolResult::ok(format!(
-                "Started job {}.",
-                jobs.add(&self.script, running, capture.sequel())
-            ));
+            let id = jobs.add(&self.script, running, capture.sequel());
+            return ToolResult::ok(format!("Started job {id}."));
         }
 
+        let mut live = LiveOutput::new(output);
         let ending = loop {
             tokio::select! {
                 biased;
@@ -120,100 +102,49 @@ impl ShellCommand {
         let becomes_job = stays && !jobs.are_full() && !cancel.is_cancelled();
         if !becomes_job {
             running.process.end().await;
-            notes.extend(
-                stays.then(|| "[The processes that it left running were ended.]".to_owned()),
-            );
+            notes.extend(stays.then(|| "The processes that it left running were ended".to_owned()));
         }
         running.pipe.drain(|bytes| capture.push(bytes));
-        if let (true, Ending::Exited(Ok(exit))) = (becomes_job, &ending) {
-            (running.deadline, running.code) = (None, Some(exit.code));
+        if becomes_job && let Ending::Exited(Ok(exit)) = &ending {
+            running.deadline = None;
+            running.code = Some(exit.code);
             let id = jobs.add(&self.script, running, capture.sequel());
-            notes.push(format!(
-                "[It left processes running. They are now job {id}.]"
-            ));
+            notes.push(format!("It left processes running. They are now job {id}"));
+        } else {
+            drop(running);
         }
         capture.finish();
         live.show(&capture);
-        let removed = workspace.sweep().into_iter();
-        notes.extend(
-            removed.map(|path| {
-                format!("[{path} was removed: it would replace git's config and hooks.]")
-            }),
-        );
+        notes.extend(workspace.sandbox_notes(&self.environment));
+        if matches!(ending, Ending::Cancelled) {
+            return ToolResult::aborted();
+        }
+        self.result(with_notes(capture.into_text().await, &notes), ending)
+    }
 
-        let (exit_code, failure) = match ending {
-            Ending::Cancelled => return ToolResult::aborted(),
-            Ending::Exited(Ok(Exit { code, .. })) => (
-                Some(code),
-                (code != 0).then(|| format!("Error: exit code {code}")),
-            ),
-            Ending::Exited(Err(error)) => (
-                None,
-                Some(crate::action::failure("the command failed", error).text),
-            ),
-            Ending::TimedOut => {
+    fn result(&self, text: String, ending: Ending) -> ToolResult {
+        let mut exit_code = None;
+        let error = match ending {
+            Ending::Exited(Ok(Exit { code, .. })) => {
+                exit_code = Some(code);
+                (code != 0).then(|| format!("Error: exit code {code}"))
+            }
+            Ending::Exited(Err(error)) => Some(failure("the command failed", error).text),
+            Ending::TimedOut | Ending::Cancelled => {
                 let seconds = self.timeout.unwrap_or_default().as_secs_f64();
-                (
-                    None,
-                    Some(format!(
-                        "Error: timed out after {seconds} s and was ended. Raise timeout or use background."
-                    )),
-                )
+                Some(format!(
+                    "Error: timed out after {seconds} s and was ended. Raise timeout or use background."
+                ))
             }
         };
-        let text = capture.into_text().await;
-        notes.extend(
-            sandbox_hint(&text, failure.is_some(), self.permissions, workspace).map(Into::into),
-        );
-        let status = if failure.is_some() {
-            CallStatus::Error
-        } else {
-            CallStatus::Ok
+        let result = match error {
+            Some(error) => ToolResult::new(CallStatus::Error, with_note(text, &error)),
+            None if is_blank(&text) => ToolResult::ok("(no output)"),
+            None => ToolResult::ok(text),
         };
-        let text = notes
-            .iter()
-            .chain(&failure)
-            .fold(text, |text, note| with_note(text, note));
         ToolResult {
             exit_code,
-            ..ToolResult::new(
-                status,
-                if is_blank(&text) {
-                    "(no output)".into()
-                } else {
-                    text
-                },
-            )
+            ..result
         }
-    }
-}
-
-enum Ending {
-    Exited(io::Result<Exit>),
-    TimedOut,
-    Cancelled,
-}
-
-fn sandbox_hint(
-    output: &str,
-    failed: bool,
-    permissions: Permissions,
-    workspace: &Workspace,
-) -> Option<&'static str> {
-    if permissions == Permissions::Full
-        || !failed && !PLAIN_SIGNS.iter().any(|sign| output.contains(sign))
-    {
-        return None;
-    }
-    let output = output.to_ascii_lowercase();
-    let shows = |signs: &[&str]| signs.iter().any(|sign| output.contains(sign));
-    if !workspace.options.sandbox.network && shows(&NETWORK_SIGNS) {
-        Some(include_str!("../../prompts/sandbox-network.txt"))
-    } else if permissions == Permissions::ReadOnly {
-        shows(&FILE_SIGNS).then_some(include_str!("../../prompts/sandbox-read-only.txt"))
-    } else if shows(&[GIT_CONFIG_SIGN]) {
-        Some(include_str!("../../prompts/sandbox-git-config.txt"))
-    } else {
-        shows(&FILE_SIGNS).then_some(include_str!("../../prompts/sandbox-files.txt"))
     }
 }

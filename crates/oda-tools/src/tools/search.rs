@@ -42,7 +42,7 @@ impl BuiltIn for Grep {
                 self.context.unwrap_or(0),
             )?;
         Ok(Action::reading(move |cancel| {
-            search.run(&state.workspace.secrets, cancel)
+            search.run(&state.workspace, cancel)
         }))
     }
 }
@@ -74,7 +74,7 @@ impl BuiltIn for Glob {
             access.permissions,
         )?;
         Ok(Action::reading(move |cancel| {
-            search.run(&state.workspace.secrets, cancel)
+            search.run(&state.workspace, cancel)
         }))
     }
 }

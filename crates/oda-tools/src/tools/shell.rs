@@ -6,13 +6,18 @@ use std::time::Duration;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use oda_core::text::{is_blank, one_line};
-use oda_core::{Grant, Permissions, Preview, Syntax, Tool, ToolKind, ToolResult};
+use oda_core::{
+    ApprovalRequest, Grant, HostPattern, Permissions, Preview, Syntax, Tool, ToolKind, ToolResult,
+};
 use serde::Deserialize;
 
 use super::{BuiltIn, Preflighted, Registered, ToolState};
 use crate::action::failure;
+use crate::environment::network_access;
+use crate::os::{NetworkAccess, StartError};
 use crate::shell::ShellCommand;
-use crate::workspace::LaunchError;
+use crate::status::without_sandbox;
+use crate::workspace::Workspace;
 use crate::{Access, Action};
 
 pub(super) const TOOLS: &[Registered] = &[Registered::of::<Bash>(), Registered::of::<Jobs>()];
@@ -21,6 +26,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 const CHECK_TIMEOUT_SECONDS: f64 = 1800.0;
 const MAX_TIMEOUT_SECONDS: f64 = 86_400.0;
 const MAX_COMMAND_BYTES: usize = 1 << 20;
+const MAX_HOSTS: usize = 16;
 
 /// A grant is shown on a button, so it names a longer command by its start and a digest.
 const GRANT_COMMAND_BYTES: usize = 80;
@@ -30,6 +36,7 @@ struct Bash {
     command: String,
     timeout: Option<f64>,
     background: Option<bool>,
+    hosts: Option<Vec<String>>,
     leave_sandbox: Option<String>,
 }
 
@@ -62,6 +69,7 @@ impl BuiltIn for Bash {
             timeout => timeout,
         };
         let workspace = &state.workspace;
+        workspace.learn_secrets_named_in(&script);
         let places = workspace.places()?;
         if !places.cwd.is_dir() {
             return Err(ToolResult::error(format!(
@@ -71,35 +79,40 @@ impl BuiltIn for Bash {
         }
 
         let not_started = |error| failure("the command could not be started", error);
-        let approval = if access.permissions == Permissions::Full {
-            None
-        } else if let Some(reason) = self.leave_sandbox.filter(|reason| !is_filler(reason)) {
-            Some(access.approval(&script, one_line(&reason, 1000), exact_command(&script)))
-        } else {
-            match workspace.launcher(access.permissions) {
-                Ok(_) => None,
-                Err(LaunchError::Failed(error)) => return Err(not_started(error)),
-                Err(LaunchError::NoSandbox(cause)) => Some(access.approval(
-                    &script,
-                    format!("There is no sandbox: {cause}."),
-                    Grant::NoSandbox,
-                )),
-            }
-        };
+        let reason_to_leave = self
+            .leave_sandbox
+            .filter(|reason| access.permissions != Permissions::Full && !is_filler(reason));
+        let mut approval = reason_to_leave.map(|reason| {
+            let reason = one_line(&reason, 1000);
+            let reason = format!("It would run outside the sandbox. The model says: {reason}");
+            access.approval(&script, reason, exact_command(&script))
+        });
         let permissions = if approval.is_some() {
             Permissions::Full
         } else {
             access.permissions
         };
-        let launcher = workspace
-            .launcher(permissions)
-            .map_err(|error| not_started(error.into()))?;
+        let environment = match workspace.environment(permissions) {
+            Err(StartError::Refused(cause)) => {
+                (workspace.options.on_notice)(without_sandbox(&cause));
+                approval =
+                    Some(access.approval(&script, without_sandbox(&cause), Grant::NoSandbox));
+                workspace.environment(Permissions::Full)
+            }
+            started => started,
+        };
+        let environment = environment.map_err(|error| not_started(error.into()))?;
+        let mut hosts = Vec::new();
+        if environment.confinement.is_some() {
+            hosts = hosts_to_ask_for(&self.hosts.unwrap_or_default(), workspace)?;
+            approval = approval_for_hosts(&script, &hosts, access);
+        }
         let command = ShellCommand {
             script,
             timeout,
             background,
-            permissions,
-            launcher,
+            hosts,
+            environment,
             places,
         };
         let action = Action::new(|cancel, output| async move {
@@ -109,6 +122,49 @@ impl BuiltIn for Bash {
         });
         Ok(action.needing(approval).changing_files(access))
     }
+}
+
+/// Those of the model's `hosts` that are not allowed yet.
+fn hosts_to_ask_for(
+    given: &[String],
+    workspace: &Workspace,
+) -> Result<Vec<HostPattern>, ToolResult> {
+    if given.len() > MAX_HOSTS {
+        return Err(ToolResult::error(format!(
+            "a command can ask for at most {MAX_HOSTS} hosts"
+        )));
+    }
+    let mut hosts = Vec::new();
+    for text in given.iter().filter(|text| !is_filler(text)) {
+        let host = text.parse().map_err(ToolResult::error)?;
+        if !workspace.allowed_hosts.covers_for_good(&host) && !hosts.contains(&host) {
+            hosts.push(host);
+        }
+    }
+    match network_access(&workspace.options.sandbox) {
+        NetworkAccess::None if !hosts.is_empty() => Err(ToolResult::error(
+            "the user's settings give commands no network, so no host can be allowed. Nothing was run.",
+        )),
+        NetworkAccess::Proxy => Ok(hosts),
+        NetworkAccess::None | NetworkAccess::Machine => Ok(Vec::new()),
+    }
+}
+
+fn approval_for_hosts(
+    script: &str,
+    hosts: &[HostPattern],
+    access: &Access,
+) -> Option<ApprovalRequest> {
+    let names: Vec<String> = hosts.iter().map(HostPattern::to_string).collect();
+    let reason = format!(
+        "It would stay in the sandbox, and could send anything that it can read to {}.",
+        names.join(", ")
+    );
+    let grants = hosts
+        .iter()
+        .map(|host| Grant::Host { host: host.clone() })
+        .collect();
+    (!hosts.is_empty()).then(|| ApprovalRequest::new(script, reason, grants, access.permissions))
 }
 
 /// A goal's check runs like any command of the model's, with more time.

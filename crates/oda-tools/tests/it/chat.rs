@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use oda_core::{CallStatus, CallWork, Hash, Job, Permissions, Preflight, ToolResult};
-use oda_tools::{Access, Action, Options, ScratchRoot, Toolbox, Variables};
+use oda_tools::{Access, Action, Network, Options, ScratchRoot, Toolbox, Variables};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -42,6 +42,9 @@ pub struct Chat {
     pub data: PathBuf,
     pub live: Arc<Mutex<Vec<String>>>,
     pub jobs: Arc<Mutex<Vec<Job>>>,
+    pub notices: Arc<Mutex<Vec<String>>>,
+    /// The notices that were in a result too.
+    pub told_to_model: Mutex<Vec<String>>,
     seen: Mutex<HashMap<String, Hash>>,
     _folder: tempfile::TempDir,
 }
@@ -56,19 +59,25 @@ impl Chat {
         let root = folder.path().canonicalize().expect("a real path");
         let jobs = Arc::new(Mutex::new(Vec::new()));
         let reported = jobs.clone();
+        let notices = Arc::new(Mutex::new(Vec::new()));
+        let noticed = notices.clone();
+        let scratch = ScratchRoot::new(&root);
         let mut options = Options {
             cwd: root.join("work"),
             files_dir: PathBuf::new(),
             data_dir: root.join("data"),
             config_dir: PathBuf::new(),
             variables: Variables::of_this_process(),
-            scratch: ScratchRoot::new(&root).new_scratch(),
+            scratch: scratch.new_scratch(),
+            network: Network::new(&root.join("data"), scratch),
+            reserved_ports: Vec::new(),
             hidden_variables: personal_variables(),
             http: oda_model::http_client,
             sandbox: Default::default(),
             mcp: Default::default(),
             store: Arc::new(|_| Err(std::io::ErrorKind::Unsupported.into())),
             on_jobs: Arc::new(move |jobs| *reported.lock().expect("the jobs") = jobs),
+            on_notice: Arc::new(move |notice| noticed.lock().expect("the notices").push(notice)),
         };
         adjust(&mut options);
         let (work, data, files) = (
@@ -97,6 +106,8 @@ impl Chat {
             data,
             live,
             jobs,
+            notices,
+            told_to_model: Mutex::default(),
             seen,
             _folder: folder,
         }
@@ -173,7 +184,7 @@ impl Chat {
         planned: (Preflight, Option<Action>),
         cancel: CancellationToken,
     ) -> ToolResult {
-        let result = match planned {
+        let mut result = match planned {
             (Preflight::Done(result), None) => result,
             (Preflight::Run(_), Some(action)) => {
                 let live = self.live.clone();
@@ -182,6 +193,21 @@ impl Chat {
             }
             (plan, _) => panic!("unexpected {plan:?}"),
         };
+        // Whether a sandbox lacks something depends on the machine, and most tests do not care.
+        for notice in self.notices.lock().expect("the notices").iter() {
+            if let Some((before, after)) = result.text.split_once(&format!("[{notice}]")) {
+                let text = format!("{before}{}", after.trim_start());
+                result.text = if text.is_empty() {
+                    "(no output)".to_owned()
+                } else {
+                    text
+                };
+                self.told_to_model
+                    .lock()
+                    .expect("the notes")
+                    .push(notice.clone());
+            }
+        }
         self.seen
             .lock()
             .expect("seen files")
@@ -199,6 +225,14 @@ impl Chat {
 
     pub async fn bash(&self, command: &str) -> ToolResult {
         self.call("bash", json!({"command": command})).await
+    }
+
+    pub async fn approved(&self, name: &str, arguments: Value) -> ToolResult {
+        self.finish(
+            self.preflight(name, &arguments, true),
+            CancellationToken::new(),
+        )
+        .await
     }
 
     pub fn shown(&self) -> String {

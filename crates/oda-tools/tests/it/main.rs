@@ -7,6 +7,7 @@ mod images;
 mod instructions;
 mod mcp;
 mod processes;
+#[cfg(target_os = "linux")]
 mod sandbox;
 mod search;
 mod shell;

@@ -301,6 +301,7 @@ impl Session {
                     match chosen.option_id.to_string().as_str() {
                         "once" => SessionMail::Answer(call, Answer::AllowOnce),
                         "chat" => SessionMail::Answer(call, Answer::AllowForChat),
+                        "always" => SessionMail::Answer(call, Answer::AllowAlways),
                         _ => SessionMail::Answer(call, Answer::Refuse),
                     }
                 }
@@ -318,13 +319,25 @@ impl Session {
 
 fn options(approval: &Approval) -> Vec<PermissionOption> {
     let scope = &approval.scope;
-    vec![
+    let mut options = vec![
         PermissionOption::new("once", "Allow once", PermissionOptionKind::AllowOnce),
         PermissionOption::new(
             "chat",
             format!("Allow {scope} for this chat"),
             PermissionOptionKind::AllowAlways,
         ),
-        PermissionOption::new("refuse", "Refuse", PermissionOptionKind::RejectOnce),
-    ]
+    ];
+    if approval.can_be_always {
+        options.push(PermissionOption::new(
+            "always",
+            format!("Allow {scope} in every chat"),
+            PermissionOptionKind::AllowAlways,
+        ));
+    }
+    options.push(PermissionOption::new(
+        "refuse",
+        "Refuse",
+        PermissionOptionKind::RejectOnce,
+    ));
+    options
 }

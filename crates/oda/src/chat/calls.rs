@@ -66,6 +66,7 @@ fn heading(call: &CallEntry, now: Time, width: usize) -> Row {
     match progress.answer {
         Some(Answer::AllowOnce) => facts.push(span("  allowed once", DIM)),
         Some(Answer::AllowForChat) => facts.push(span("  allowed for this chat", DIM)),
+        Some(Answer::AllowAlways) => facts.push(span("  allowed in every chat", DIM)),
         _ => {}
     }
     let took_ms = progress.started_at.map_or(0, |start| {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use oda_core::{ChatId, Refusal, SlashCommand, View, check_prompt};
+use oda_core::{ChatId, Grant, Refusal, SlashCommand, View, check_prompt};
 use reqwest::Method;
 use serde_json::json;
 
@@ -25,7 +25,7 @@ const fn command(
     }
 }
 
-pub const OWN_COMMANDS: [SlashCommand; 13] = [
+pub const OWN_COMMANDS: [SlashCommand; 16] = [
     command("/chats", "/chats", "Open an earlier chat"),
     command("/new", "/new", "Start a new chat"),
     command(
@@ -56,6 +56,21 @@ pub const OWN_COMMANDS: [SlashCommand; 13] = [
         "Print all of a call's output, a diff or a thought",
     ),
     command("/jobs", "/jobs", "End a background job"),
+    command(
+        "/allow",
+        "/allow HOST",
+        "Let this chat's commands reach a host",
+    ),
+    command(
+        "/allow-command",
+        "/allow-command WORDS",
+        "Let commands that start with these words leave the sandbox",
+    ),
+    command(
+        "/grants",
+        "/grants",
+        "List or withdraw what this chat is allowed",
+    ),
     command("/rename", "/rename TITLE", "Give the chat another title"),
     command("/help", "/help", "List the keys"),
     command("/quit", "/quit", "Leave"),
@@ -124,6 +139,18 @@ impl App {
             "/jobs" => {
                 self.picker = Some(Picker::new("End a job", Some(lists::jobs(self.begun()?))))
             }
+            "/allow" => self.allow(Grant::Host {
+                host: rest.parse().map_err(Refusal::invalid)?,
+            })?,
+            "/allow-command" => self.allow(Grant::CommandPrefix {
+                prefix: rest.to_owned(),
+            })?,
+            "/grants" => {
+                self.picker = Some(Picker::new(
+                    "Withdraw a grant",
+                    Some(lists::grants(self.begun()?)),
+                ))
+            }
             "/rename" => self.order(Order::Ask(
                 Method::PATCH,
                 String::new(),
@@ -132,6 +159,12 @@ impl App {
             "/quit" => self.done = true,
             _ => self.print_keys(),
         }
+        Ok(())
+    }
+
+    fn allow(&mut self, grant: Grant) -> Result<(), Refusal> {
+        self.begun()?;
+        self.order(Order::Ask(Method::POST, "/grants".to_owned(), json!(grant)));
         Ok(())
     }
 

@@ -2,8 +2,8 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use oda_core::{
-    ChatId, Code, Event, GoalCommand, MessageId, Mode, Page, Refusal, Seq, Settings, View,
-    check_prompt,
+    ChatId, Code, Event, GoalCommand, Grant, HostPattern, MessageId, Mode, Page, Refusal, Seq,
+    Settings, View, check_prompt,
 };
 use oda_host::{Upload, local_time_zone};
 use reqwest::Method;
@@ -79,16 +79,24 @@ pub struct Dispatcher {
     /// The id and the choices for the next new chat.
     next_id: Option<ChatId>,
     next_settings: Settings,
+    /// Granted to the chat that the command line names, and to new ones.
+    hosts: Vec<HostPattern>,
 }
 
 impl Dispatcher {
-    pub fn new(api: Api, news: Sender<AppNews>, next_settings: Settings) -> Self {
+    pub fn new(
+        api: Api,
+        news: Sender<AppNews>,
+        next_settings: Settings,
+        hosts: Vec<HostPattern>,
+    ) -> Self {
         Self {
             api,
             news,
             chat: None,
             next_id: None,
             next_settings,
+            hosts,
         }
     }
 
@@ -98,7 +106,10 @@ impl Dispatcher {
             match self.open(id).await {
                 Err(refusal) if refusal.code == Code::SessionNotFound => {}
                 Err(refusal) => return Err(refusal),
-                Ok(_) => return self.configure(self.next_settings.clone()).await,
+                Ok(_) => {
+                    self.configure(self.next_settings.clone()).await?;
+                    return self.allow_hosts().await;
+                }
             }
         }
         self.obey(Order::New).await?;
@@ -228,6 +239,14 @@ impl Dispatcher {
         self.ask(Method::PUT, "/settings", &json!(changed)).await
     }
 
+    async fn allow_hosts(&self) -> Result<(), Refusal> {
+        for host in self.hosts.iter().cloned() {
+            self.ask(Method::POST, "/grants", &json!(Grant::Host { host }))
+                .await?;
+        }
+        Ok(())
+    }
+
     async fn send(&mut self, text: &str, mode: Mode, uploads: &[Upload]) -> Result<(), Refusal> {
         let goal_command = GoalCommand::parse(text).transpose()?;
         let upload_sizes: Vec<usize> = uploads.iter().map(|upload| upload.bytes.len()).collect();
@@ -248,6 +267,7 @@ impl Dispatcher {
                 .await?;
             self.enter(view.id.clone(), "0".to_owned(), AppNews::Created(view))
                 .await;
+            self.allow_hosts().await?;
         }
         let attachments: Vec<_> = uploads
             .iter()

@@ -213,6 +213,11 @@ impl App {
             if jobs > 0 {
                 facts.push(count(jobs, "job"));
             }
+            let servers = view.jobs.iter().flat_map(|job| &job.servers);
+            facts.extend(servers.map(|server| server.url.clone()));
+            if !view.grants.is_empty() {
+                facts.push(count(view.grants.len(), "grant"));
+            }
             if view.steerable && !self.composer.is_empty() {
                 facts.push("Ctrl+S steers".to_owned());
             }

@@ -1,7 +1,8 @@
 //! What the pickers offer.
 
 use oda_core::text::{is_blank, one_line};
-use oda_core::{Body, ChatId, Mode, Refusal, Settings, Summary, View};
+use oda_core::{Body, ChatId, GrantView, Mode, Refusal, Settings, Summary, View};
+use reqwest::Method;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -123,6 +124,22 @@ pub fn queue(view: &View) -> Vec<Item> {
             )
         })
         .collect()
+}
+
+pub fn grants(view: &View) -> Vec<Item> {
+    let to_item = |given: &GrantView| {
+        let withdraw = Order::Ask(
+            Method::POST,
+            "/grants/withdraw".to_owned(),
+            json!(given.grant),
+        );
+        item(
+            &given.text,
+            if given.suspended { "suspended" } else { "" },
+            PickerAction::Order(withdraw),
+        )
+    };
+    view.grants.iter().map(to_item).collect()
 }
 
 pub fn jobs(view: &View) -> Vec<Item> {

@@ -69,7 +69,14 @@ pub async fn chat(options: Options, arguments: ChatArgs) -> Ending {
     ending
 }
 
-async fn converse(host: &Host, ChatArgs { which, choices }: ChatArgs) -> Ending {
+async fn converse(
+    host: &Host,
+    ChatArgs {
+        which,
+        choices,
+        reach,
+    }: ChatArgs,
+) -> Ending {
     let cwd = current_folder()?;
     let settings = choices.settings();
     let api = Api::new(host.clone(), cwd.clone())?;
@@ -79,7 +86,7 @@ async fn converse(host: &Host, ChatArgs { which, choices }: ChatArgs) -> Ending 
     }
     let (news, mut inbox) = mpsc::channel(NEWS_BACKLOG);
     let (orders, order_box) = mpsc::unbounded_channel();
-    let mut dispatcher = Dispatcher::new(api.clone(), news.clone(), settings);
+    let mut dispatcher = Dispatcher::new(api.clone(), news.clone(), settings, reach.hosts);
     let chat = if which.latest {
         Some(host.store().latest(&cwd)?)
     } else {

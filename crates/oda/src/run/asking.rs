@@ -74,18 +74,22 @@ fn put_to_user(asking: &Asking) -> Option<Answer> {
 }
 
 /// What can be typed to an approval, and what each does. The count warns of lines that have scrolled away.
-pub fn choices(approval: &Approval) -> [(&'static str, String); 3] {
+pub fn choices(approval: &Approval) -> Vec<(&'static str, String)> {
     let lines = approval.action.lines().count();
     let once = if lines > 1 {
         format!("allow once (all {lines} lines)")
     } else {
         "allow once".to_owned()
     };
-    [
+    let mut choices = vec![
         ("y", once),
         ("a", format!("allow for this chat: {}", approval.scope)),
-        ("n", "refuse".to_owned()),
-    ]
+    ];
+    if approval.can_be_always {
+        choices.push(("e", "allow in every chat from now on".to_owned()));
+    }
+    choices.push(("n", "refuse".to_owned()));
+    choices
 }
 
 /// What typed words mean as the answer to `question`.
@@ -94,6 +98,9 @@ pub fn answer(question: &Question, typed: &str) -> Answer {
     match (question, typed.to_lowercase().as_str()) {
         (Question::Approval(_), "y" | "yes") => Answer::AllowOnce,
         (Question::Approval(_), "a" | "always") => Answer::AllowForChat,
+        (Question::Approval(approval), "e" | "every") if approval.can_be_always => {
+            Answer::AllowAlways
+        }
         (Question::Approval(_), "n" | "no") => Answer::Refuse,
         (Question::Approval(_), _) => Answer::Text {
             text: typed.to_owned(),

@@ -36,6 +36,7 @@ pub async fn run(options: Options, arguments: RunArgs) -> Ending {
     chat.set_run(oda_host::Run {
         attended,
         overrides: arguments.choices.settings(),
+        hosts: arguments.reach.hosts.clone(),
         ..oda_host::Run::unattended()
     });
     let before = chat.view().await?;

@@ -236,8 +236,7 @@ fn only_a_clear_yes_allows_and_a_mode_changes_what_is_asked() {
 #[test]
 fn an_approval_shows_the_content_that_would_be_written_and_no_stray_argument() {
     let computer = computer();
-    let arguments =
-        json!({ "path": "../f", "content": "real", "old_string": "stray", "new_string": "stray" });
+    let arguments = json!({ "path": "../user/f", "content": "real", "old_string": "stray", "new_string": "stray" });
     computer.model.then([Answer::call("write", arguments)]);
     let diff =
         Editor::start(&computer, json!([])).say("go")["params"]["toolCall"]["content"][2].take();

@@ -4,6 +4,7 @@ mod acp;
 mod api;
 mod events;
 mod goals;
+mod grants;
 mod limits;
 mod manual;
 mod pty;

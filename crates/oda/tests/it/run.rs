@@ -335,7 +335,10 @@ fn a_prompt_past_the_limit_is_refused_and_not_cut_even_after_a_byte_order_mark()
 fn permissions_given_to_one_run_do_not_stay_with_the_chat() {
     let (oda, outside) = (
         computer(),
-        Answer::call("write", json!({ "path": "../outside", "content": "x" })),
+        Answer::call(
+            "write",
+            json!({ "path": "../user/outside", "content": "x" }),
+        ),
     );
     oda.oda(
         &["run", "--session", "a", "--permissions", "FULL", "hello"],
@@ -344,7 +347,7 @@ fn permissions_given_to_one_run_do_not_stay_with_the_chat() {
     oda.model.then([outside]);
     oda.run("go", 0);
     assert_has(&oda.model.last().results()[0], &["nobody is there to ask"]);
-    assert!(!oda.work.join("../outside").exists());
+    assert!(!oda.work.join("../user/outside").exists());
 }
 
 #[test]

@@ -1,32 +1,53 @@
-//! Linux: adopting orphans, listing processes, and the way into the sandbox.
+//! Linux: the way into the sandbox.
+//!
+//! | Layer | Stops | Without namespaces |
+//! |---|---|---|
+//! | mounts | writes and reads of whole folders; gives private `/tmp` and caches | missing |
+//! | a network and processes of its own | every connection, and the sight of other processes | the broker does it |
+//! | Landlock | every write that a command makes by itself, and reads of secrets | the same |
+//! | seccomp | calls that would get around the rest; hands the others to the broker | the same |
 
+mod broker;
+mod filter;
+mod landlock;
 mod mounts;
-mod rights;
+mod namespaces;
+mod processes;
+mod tcp_table;
 
 use std::ffi::CString;
-use std::fs;
+use std::fs::{self, File};
 use std::io;
-use std::os::fd::AsRawFd;
-use std::os::unix::net::{UnixDatagram, UnixStream};
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
 use rustix::fs::OFlags;
-
 use rustix::net::SendFlags;
-use rustix::process::{self, DumpableBehavior, Pid, WaitOptions};
-use rustix::thread::{UnshareFlags, unshare_unsafe};
+use rustix::process::{self, DumpableBehavior, Resource};
 
-use self::mounts::Mounts;
-pub use self::rights::sandbox_means;
-use super::Folder;
-use super::tree::{Listed, exit, fork};
-use super::wire::{self, Guards, Outcome, SUPERVISOR_NAME, Sandbox};
+pub use self::landlock::hide_secrets as confine_runner;
+pub use self::namespaces::advice_without_namespaces;
+pub use self::processes::{
+    listening_addresses, machine_load, memory_exceeds, processes, written_bytes,
+};
+use super::supervisor::{Entered, close_control_socket};
+use super::tree::fork;
+use super::wire::{self, SUPERVISOR_NAME};
+use super::{Isolation, NetworkAccess, Sandbox};
 
 pub const LISTS_PROCESSES: bool = true;
 pub const SEND_FLAGS: SendFlags = SendFlags::NOSIGNAL;
 pub const TRAVERSE: OFlags = OFlags::PATH;
+/// In the order in which they are tried.
+pub const ISOLATIONS: &[Isolation] = &[Isolation::Namespaces, Isolation::NoNamespaces];
 
-/// Runs before `main`, so that a program whose `main` is not its own, such as a test, can be a supervisor too.
+/// How many threads a command may have for each process that it may have.
+const THREADS_PER_PROCESS: u64 = 4;
+
+/// Runs before `main`, so that a program whose `main` is not its own, such as a test, can be a
+/// supervisor too.
 #[used]
 #[unsafe(link_section = ".init_array")]
 static BEFORE_MAIN: extern "C" fn() = {
@@ -35,6 +56,14 @@ static BEFORE_MAIN: extern "C" fn() = {
     }
     before_main
 };
+
+pub fn describe_isolation(isolation: Isolation) -> String {
+    let means = format!("seccomp and Landlock ABI {}", landlock::abi());
+    match isolation {
+        Isolation::Namespaces => format!("namespaces, {means}"),
+        _ => means,
+    }
+}
 
 /// The running program, even if its file has been replaced since.
 pub fn own_program() -> io::Result<PathBuf> {
@@ -48,11 +77,8 @@ pub fn disown() -> io::Result<()> {
         .flatten()
         .map(|entry| entry.file_name())
         .collect();
-    for descriptor in names
-        .iter()
-        .filter_map(|name| name.to_str()?.parse().ok())
-        .filter(|&number| number > 2)
-    {
+    let descriptors = names.iter().filter_map(|name| name.to_str()?.parse().ok());
+    for descriptor in descriptors.filter(|&number| number > 2) {
         // SAFETY: a supervisor has opened nothing yet.
         unsafe { libc::close(descriptor) };
     }
@@ -63,105 +89,71 @@ pub fn adopt_orphans() -> io::Result<()> {
     Ok(process::set_child_subreaper(Some(process::getpid()))?)
 }
 
-pub fn processes() -> Vec<Listed> {
-    let listed = |entry: fs::DirEntry| {
-        let id = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-        let stat = fs::read(entry.path().join("stat")).ok()?;
-        // The name, in brackets, may hold anything. After it come the state, the parent and the group.
-        let mut fields = str::from_utf8(&stat[memchr::memrchr(b')', &stat)?..])
-            .ok()?
-            .split(' ')
-            .skip(2);
-        let mut next = || Pid::from_raw(fields.next()?.parse::<i32>().ok()?.max(0));
-        Some(Listed {
-            id,
-            parent: next()?,
-            group: next()?,
-        })
-    };
-    fs::read_dir("/proc")
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(listed)
-        .collect()
+/// Returns in a confined descendant, which goes on as the supervisor. Its parent stays behind as the
+/// broker, and answers `broker_requests`.
+pub fn enter_sandbox(sandbox: &Sandbox, broker_requests: UnixStream) -> io::Result<Entered> {
+    landlock::check_version()?;
+    // If memory runs out quicker than the watchdog looks, the kernel ends a command first.
+    let _ = fs::write("/proc/self/oom_score_adj", "1000");
+    let mut sandbox = sandbox.clone();
+    let mut entered = Entered::default();
+    if sandbox.isolation == Isolation::Namespaces {
+        namespaces::enter(sandbox.network).map_err(failed("make namespaces"))?;
+        entered.ready.overlaid = mounts::arrange(&sandbox).map_err(failed("arrange mounts"))?;
+        sandbox
+            .writable
+            .extend(entered.ready.overlaid.iter().cloned());
+        namespaces::become_first_process()?;
+        mounts::mount_proc().map_err(failed("mount /proc"))?;
+        entered.descriptors.push(File::open("/")?.into());
+    }
+    let mut proxy_port = None;
+    if sandbox.network == NetworkAccess::Proxy {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        proxy_port = Some(listener.local_addr()?.port());
+        entered.descriptors.push(listener.into());
+    }
+    namespaces::drop_capabilities().map_err(failed("give up rights"))?;
+    landlock::confine_broker(&sandbox).map_err(failed("use Landlock"))?;
+
+    let (to_broker, from_supervisor) = UnixStream::pair()?;
+    if let Some(supervisor) = fork()? {
+        drop((entered, to_broker));
+        close_control_socket();
+        process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+        broker::run(
+            sandbox,
+            proxy_port,
+            supervisor,
+            &from_supervisor,
+            &broker_requests,
+        );
+    }
+    drop((from_supervisor, broker_requests));
+    limit_tasks(&sandbox);
+    landlock::confine_commands(&sandbox).map_err(failed("use Landlock"))?;
+    let notifications =
+        filter::apply(&sandbox).map_err(failed("watch system calls with seccomp"))?;
+    wire::send_with(&to_broker, &(), &[notifications.as_fd()])?;
+    Ok(entered)
 }
 
-/// Returns in a child that is confined, and is the first process of a new PID namespace: when it ends, the kernel
-/// ends all the others. The calling process stays outside, out of their sight, with the right to add guards.
-pub fn enter_sandbox(sandbox: &Sandbox, guards: UnixStream) -> io::Result<()> {
-    unshare(sandbox.network).map_err(failed("make namespaces"))?;
-    if !sandbox.network {
-        start_loopback().map_err(failed("start a private loopback"))?;
-    }
-    let mounts = Mounts::arrange(sandbox).map_err(failed("arrange mounts"))?;
-    process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    let Some(inside) = fork()? else {
-        drop((mounts, guards));
-        mounts::mount_proc().map_err(failed("mount /proc"))?;
-        return rights::give_up(sandbox).map_err(failed("give up rights"));
-    };
-
-    // SAFETY: this process never returns to the owner of stdin, which Oda must see close with the child.
-    unsafe { libc::dup2(2, 0) };
-    let mut forbidden = Vec::new();
-    while let Ok((more, _)) = wire::receive::<Guards>(&guards) {
-        let outcome: Outcome = mounts
-            .guard(&more)
-            .map_err(|error| (&failed("guard a path")(error)).into());
-        forbidden = more.forbidden;
-        let _ = wire::send(&guards, &outcome);
-    }
-    process::waitpid(Some(inside), WaitOptions::empty())?;
-    for path in forbidden {
-        let _ =
-            Folder::holding(path.as_ref(), false).and_then(|(folder, name)| folder.remove(name));
-    }
-    exit(true)
+/// Stops a fork bomb between two looks of the watchdog. The kernel counts all of the user's threads,
+/// and does not hold root to it.
+fn limit_tasks(sandbox: &Sandbox) {
+    let mut limit = process::getrlimit(Resource::Nproc);
+    let room = (sandbox.limits.processes as u64).saturating_mul(THREADS_PER_PROCESS);
+    let wanted = machine_load().tasks.saturating_add(room);
+    limit.current = Some(limit.current.map_or(wanted, |current| current.min(wanted)));
+    limit.maximum = limit.current;
+    let _ = process::setrlimit(Resource::Nproc, limit);
 }
 
 fn failed(step: &str) -> impl Fn(io::Error) -> io::Error {
     move |error| {
         if wire::is_shortage(&error) {
-            error
-        } else {
-            io::Error::other(format!("the system did not let Oda {step}: {error}"))
+            return error;
         }
-    }
-}
-
-fn unshare(network: bool) -> io::Result<()> {
-    let mut kinds = UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWIPC;
-    kinds.set(UnshareFlags::NEWNET, !network);
-    // SAFETY: only unsharing the table of descriptors is unsafe.
-    let unshare = |kinds| unsafe { unshare_unsafe(kinds) };
-    let (user, group) = (process::geteuid(), process::getegid());
-    // Root does without a user namespace if it can: in one, it could not work on files that others own.
-    if user.is_root() && unshare(kinds).is_ok() {
-        return Ok(());
-    }
-    unshare(kinds | UnshareFlags::NEWUSER)?;
-    fs::write("/proc/self/setgroups", "deny")?;
-    fs::write("/proc/self/uid_map", format!("{0} {0} 1", user.as_raw()))?;
-    fs::write("/proc/self/gid_map", format!("{0} {0} 1", group.as_raw()))
-}
-
-fn start_loopback() -> io::Result<()> {
-    let socket = UnixDatagram::unbound()?;
-    // SAFETY: all zeros is a valid `ifreq`, and the request reads no more than one.
-    let result = unsafe {
-        let mut request: libc::ifreq = std::mem::zeroed();
-        request.ifr_name[..2].copy_from_slice(&[b'l' as libc::c_char, b'o' as libc::c_char]);
-        request.ifr_ifru.ifru_flags = libc::IFF_UP as libc::c_short;
-        libc::ioctl(
-            socket.as_raw_fd(),
-            libc::SIOCSIFFLAGS as _,
-            &raw const request,
-        )
-    };
-    if result == 0 {
-        Ok(())
-    } else {
-        Err(io::Error::last_os_error())
+        io::Error::other(format!("the system did not let Oda {step}: {error}"))
     }
 }

@@ -1,6 +1,7 @@
-//! The sandbox's view of the file system: everything read-only, with writable, hidden and guarded places on top.
+//! The sandbox's view of the file system: everything read-only, with overlays, writable places and
+//! hidden ones on top.
 
-use std::ffi::{CStr, CString, OsString};
+use std::ffi::{CStr, CString};
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
@@ -8,25 +9,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{
-    AtFlags, CWD, Mode, OFlags, StatVfsMountFlags, StatxAttributes, StatxFlags, open, statvfs,
-    statx,
-};
+use rustix::fs::CWD;
 use rustix::mount::{
-    MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, mount, mount_change,
-    move_mount, open_tree,
+    MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags, mount,
+    mount_change, move_mount, open_tree, unmount,
 };
 
-use crate::os::{Guards, Sandbox};
-
-const DEVICES: [&str; 6] = [
-    "/dev/null",
-    "/dev/zero",
-    "/dev/full",
-    "/dev/random",
-    "/dev/urandom",
-    "/dev/tty",
-];
+use super::landlock::HARMLESS_DEVICES;
+use crate::os::{Overlay, Sandbox};
 
 const DEVICE_LINKS: [(&str, &str); 5] = [
     ("/dev/fd", "/proc/self/fd"),
@@ -36,117 +26,139 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
     ("/dev/ptmx", "pts/ptmx"),
 ];
 
-pub struct Mounts {
-    /// Each writable folder, with a handle on the view of it that its writable copy now covers.
-    covered: Vec<(PathBuf, OwnedFd)>,
+/// How many entries of a folder are shown where the kernel refuses an overlay for it.
+const MAX_BOUND_ENTRIES: usize = 500;
+
+/// What is put at a path once everything is read-only.
+enum Cover {
+    Tree(Tree),
+    Hidden(PathBuf),
 }
 
-impl Mounts {
-    pub fn arrange(sandbox: &Sandbox) -> io::Result<Self> {
-        mount_change(
-            "/",
-            MountPropagationFlags::PRIVATE | MountPropagationFlags::REC,
-        )?;
-        let writable = Tree::copy_all(&sandbox.writable)?;
-        let mut covered = Vec::new();
-        for tree in &writable {
-            covered.push((
-                tree.path.clone(),
-                open(&tree.path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?,
-            ));
-        }
-        set_read_only(CWD, Path::new("/"), libc::AT_RECURSIVE)?;
-        let shown = Tree::copy_all(&sandbox.shown)?;
-        replace_devices()?;
-        writable.iter().try_for_each(Tree::attach)?;
-        set_read_only(CWD, Path::new("/dev"), 0)?;
-        for path in sandbox.hidden.iter().map(Path::new) {
-            let mut inside = shown
-                .iter()
-                .filter(|tree| tree.path.starts_with(path))
-                .peekable();
-            if path.is_dir() || inside.peek().is_some() {
-                // A folder in the machine's /dev/shm is missing from the new one.
-                fs::create_dir_all(path)?;
-                mount_memory(path, c"mode=700")?;
-                inside.try_for_each(Tree::attach)?;
-                set_read_only(CWD, path, 0)?;
-            } else if path.exists() {
-                attach(&copy(CWD, Path::new("/dev/null"))?, CWD, path)?;
-            }
-        }
-        Ok(Self { covered })
-    }
-
-    /// Paths that are guarded already, or that not even this process can reach, are skipped.
-    pub fn guard(&self, guards: &Guards) -> io::Result<()> {
-        let pinned = guards.pinned.iter().map(|path| self.pin(path.as_ref()));
-        let read_only = guards
-            .read_only
-            .iter()
-            .map(|path| cover_read_only(path.as_ref()));
-        pinned
-            .chain(read_only)
-            .filter_map(Result::err)
-            .find(|error| !is_out_of_reach(error))
-            .map_or(Ok(()), Err)
-    }
-
-    /// A name that is a mount point anywhere in the namespace cannot be renamed or removed. The mount goes on the
-    /// covered view, because a visible one would make moving files across it fail with `EXDEV`.
-    fn pin(&self, path: &Path) -> io::Result<()> {
-        for (root, view) in &self.covered {
-            let Some(inner) = path.strip_prefix(root).ok().filter(|_| path != root) else {
-                continue;
-            };
-            let status = statx(view, inner, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty())?;
-            if !status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT) {
-                attach(&copy(view.as_fd(), inner)?, view.as_fd(), inner)?;
-            }
-        }
-        Ok(())
-    }
-}
-
-fn is_out_of_reach(error: &io::Error) -> bool {
-    matches!(
-        error.raw_os_error(),
-        Some(libc::ENOENT | libc::ENOTDIR | libc::EACCES | libc::ELOOP)
-    )
-}
-
-fn cover_read_only(path: &Path) -> io::Result<()> {
-    if statvfs(path)?.f_flag.contains(StatVfsMountFlags::RDONLY) {
-        return Ok(());
-    }
-    let tree = copy(CWD, path)?;
-    set_read_only(
-        tree.as_fd(),
-        Path::new(""),
-        libc::AT_EMPTY_PATH | libc::AT_RECURSIVE,
+/// Returns the folders whose overlay could be made.
+pub fn arrange(sandbox: &Sandbox) -> io::Result<Vec<PathBuf>> {
+    mount_change(
+        "/",
+        MountPropagationFlags::PRIVATE | MountPropagationFlags::REC,
     )?;
-    attach(&tree, CWD, path)
+    let mut covers = Vec::new();
+    let mut overlaid = Vec::new();
+    let mut without_overlay = Vec::new();
+    for overlay in &sandbox.overlays {
+        match overlay_tree(overlay) {
+            Ok(tree) => covers.push(Cover::Tree(tree)),
+            // The kernel refuses a folder with a mount inside, as /tmp has on many desktops.
+            Err(_) if overlay.folder == Path::new("/tmp") => {
+                covers.push(Cover::Tree(Tree {
+                    path: overlay.folder.clone(),
+                    ..Tree::copy(&overlay.changes)?
+                }));
+                without_overlay.push(&overlay.folder);
+            }
+            Err(_) => continue,
+        }
+        overlaid.push(overlay.folder.clone());
+    }
+    for path in sandbox.writable.iter().chain(&sandbox.checkout) {
+        covers.push(Cover::Tree(Tree::copy(path)?));
+    }
+
+    set_read_only(CWD, Path::new("/"), libc::AT_RECURSIVE)?;
+    for path in &sandbox.shown {
+        covers.push(Cover::Tree(Tree::copy(path)?));
+    }
+    for folder in without_overlay {
+        let entries = fs::read_dir(folder)?.flatten().take(MAX_BOUND_ENTRIES);
+        let read_only = entries.filter_map(|entry| Tree::copy(&entry.path()).ok());
+        covers.splice(0..0, read_only.map(Cover::Tree));
+    }
+    covers.extend(sandbox.hidden.iter().cloned().map(Cover::Hidden));
+    replace_devices()?;
+    put_in_place(covers)?;
+    set_read_only(CWD, Path::new("/dev"), 0)?;
+    Ok(overlaid)
 }
 
-/// Shows only the sandbox's own processes. It is read-only because root may write to /proc/sys without any right.
+/// Outer paths go first, so that the innermost rule is the one that shows.
+fn put_in_place(mut covers: Vec<Cover>) -> io::Result<()> {
+    covers.sort_by_key(|cover| match cover {
+        Cover::Tree(tree) => tree.path.clone(),
+        Cover::Hidden(path) => path.clone(),
+    });
+    let mut emptied: Vec<&Path> = Vec::new();
+    for (index, cover) in covers.iter().enumerate() {
+        let path = match cover {
+            Cover::Tree(tree) => {
+                tree.attach()?;
+                continue;
+            }
+            Cover::Hidden(path) => path,
+        };
+        let holds_tree =
+            |cover: &Cover| matches!(cover, Cover::Tree(tree) if tree.path.starts_with(path));
+        if path.is_dir() || covers[index + 1..].iter().any(holds_tree) {
+            // A folder in the machine's /dev/shm is missing from the new one.
+            fs::create_dir_all(path)?;
+            mount_memory(path, c"mode=700")?;
+            emptied.push(path);
+        } else if path.exists() {
+            attach(&copy(Path::new("/dev/null"))?, path)?;
+        }
+    }
+    for path in emptied {
+        set_read_only(CWD, path, 0)?;
+    }
+    Ok(())
+}
+
+/// Mounts the overlay for a moment, to take a copy of it that can be put in place later.
+fn overlay_tree(overlay: &Overlay) -> io::Result<Tree> {
+    // Named by descriptors, a path needs no escaping among the options.
+    let folders = [
+        File::open(&overlay.folder)?,
+        File::open(&overlay.changes)?,
+        File::open(&overlay.work)?,
+    ];
+    let [lower, upper, work] = folders
+        .each_ref()
+        .map(|folder| format!("/proc/self/fd/{}", folder.as_raw_fd()));
+    // Without `volatile`, the end of the sandbox would wait for a sync of the whole disk.
+    let options = CString::new(format!(
+        "lowerdir={lower},upperdir={upper},workdir={work},userxattr,index=off,volatile"
+    ))?;
+    mount(
+        "overlay",
+        &overlay.folder,
+        "overlay",
+        MountFlags::NOSUID | MountFlags::NODEV,
+        options.as_c_str(),
+    )?;
+    let tree = Tree::copy(&overlay.folder);
+    unmount(&overlay.folder, UnmountFlags::DETACH)?;
+    tree
+}
+
+/// Shows only the sandbox's own processes. It is read-only because root may write to /proc/sys
+/// without any capability.
 pub fn mount_proc() -> io::Result<()> {
     let flags = MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
     Ok(mount("proc", "/proc", "proc", flags, None)?)
 }
 
-/// A read-only mount does not protect devices, so disks and the user's terminals are left out altogether.
+/// A read-only mount does not protect devices, so disks and the user's terminals are left out.
 fn replace_devices() -> io::Result<()> {
-    let present: Vec<OsString> = DEVICES
+    let present = HARMLESS_DEVICES
         .iter()
-        .filter(|path| Path::new(path).exists())
-        .map(Into::into)
-        .collect();
-    let devices = Tree::copy_all(&present)?;
+        .map(Path::new)
+        .filter(|path| path.exists());
+    let devices: Vec<Tree> = present.map(Tree::copy).collect::<io::Result<_>>()?;
     mount_memory(Path::new("/dev"), c"mode=755")?;
-    devices.iter().try_for_each(Tree::attach)?;
-    DEVICE_LINKS
-        .iter()
-        .try_for_each(|(link, target)| symlink(target, link))?;
+    for device in devices {
+        device.attach()?;
+    }
+    for (link, target) in DEVICE_LINKS {
+        symlink(target, link)?;
+    }
     fs::create_dir("/dev/pts")?;
     mount(
         "devpts",
@@ -156,7 +168,7 @@ fn replace_devices() -> io::Result<()> {
         c"newinstance,ptmxmode=666",
     )?;
     fs::create_dir("/dev/shm")?;
-    mount_memory(Path::new("/dev/shm"), c"mode=1777")
+    mount_memory(Path::new("/dev/shm"), c"mode=1777,size=25%")
 }
 
 fn mount_memory(path: &Path, options: &CStr) -> io::Result<()> {
@@ -177,48 +189,53 @@ struct Tree {
 }
 
 impl Tree {
-    fn copy_all(paths: &[OsString]) -> io::Result<Vec<Self>> {
-        let one = |path: PathBuf| {
-            if path.canonicalize()? != path {
-                return Err(io::Error::other(format!(
-                    "{} has become a link",
-                    path.display()
-                )));
-            }
-            Ok(Self {
-                mounts: copy(CWD, &path)?,
-                is_folder: path.is_dir(),
-                path,
-            })
-        };
-        paths.iter().map(|path| one(path.into())).collect()
+    fn copy(path: &Path) -> io::Result<Self> {
+        if path.canonicalize()? != path {
+            return Err(io::Error::other(format!(
+                "{} has become a link",
+                path.display()
+            )));
+        }
+        Ok(Self {
+            mounts: copy(path)?,
+            is_folder: path.is_dir(),
+            path: path.to_owned(),
+        })
     }
 
     fn attach(&self) -> io::Result<()> {
-        if self.is_folder {
-            fs::create_dir_all(&self.path)?;
-        } else if !self.path.exists() {
-            self.path.parent().map_or(Ok(()), fs::create_dir_all)?;
-            File::create(&self.path)?;
+        if !self.path.exists() {
+            if self.is_folder {
+                fs::create_dir_all(&self.path)?;
+            } else {
+                fs::create_dir_all(self.path.parent().unwrap_or(&self.path))?;
+                File::create(&self.path)?;
+            }
         }
-        attach(&self.mounts, CWD, &self.path)
+        // An earlier command may have left a link on the way, among an overlay's changes.
+        if self.path.canonicalize()? != self.path {
+            return Err(io::Error::other(format!(
+                "{} has become a link",
+                self.path.display()
+            )));
+        }
+        attach(&self.mounts, &self.path)
     }
 }
 
-fn copy(base: BorrowedFd<'_>, path: &Path) -> io::Result<OwnedFd> {
-    let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC;
-    Ok(open_tree(
-        base,
-        path,
-        flags | OpenTreeFlags::AT_RECURSIVE | OpenTreeFlags::AT_SYMLINK_NOFOLLOW,
-    )?)
+fn copy(path: &Path) -> io::Result<OwnedFd> {
+    let flags = OpenTreeFlags::OPEN_TREE_CLONE
+        | OpenTreeFlags::OPEN_TREE_CLOEXEC
+        | OpenTreeFlags::AT_RECURSIVE
+        | OpenTreeFlags::AT_SYMLINK_NOFOLLOW;
+    Ok(open_tree(CWD, path, flags)?)
 }
 
-fn attach(tree: &OwnedFd, base: BorrowedFd<'_>, path: &Path) -> io::Result<()> {
+fn attach(tree: &OwnedFd, path: &Path) -> io::Result<()> {
     Ok(move_mount(
-        tree,
+        tree.as_fd(),
         "",
-        base,
+        CWD,
         path,
         MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH,
     )?)
@@ -232,16 +249,15 @@ fn set_read_only(base: BorrowedFd<'_>, path: &Path, flags: libc::c_int) -> io::R
         propagation: 0,
         userns_fd: 0,
     };
-    let (base, size) = (base.as_raw_fd(), size_of_val(&change));
-    // SAFETY: both pointers are valid for the call, and `size` is that of the structure.
+    // SAFETY: both pointers are valid for the call, and the size is that of the structure.
     let result = unsafe {
         libc::syscall(
             libc::SYS_mount_setattr,
-            base,
+            base.as_raw_fd(),
             path.as_ptr(),
             flags,
             &raw const change,
-            size,
+            size_of_val(&change),
         )
     };
     if result == 0 {

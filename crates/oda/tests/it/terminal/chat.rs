@@ -103,7 +103,7 @@ fn an_approval_shows_the_exact_command_and_takes_no_older_draft_for_its_answer()
 #[test]
 fn chat_and_run_show_all_that_an_approval_would_allow() {
     for arguments in [&["chat"][..], &["run", "go"]] {
-        let (computer, name) = (computer(), "../f\u{200b}");
+        let (computer, name) = (computer(), "../user/f\u{200b}");
         fs::write(computer.work.join(name), "one one").expect("a file");
         let edit = json!({ "path": name, "old_string": "one", "new_string": "two\r\n", "replace_all": true });
         computer.model.then([

@@ -1,29 +1,21 @@
-//! Keeping the user's keys out of what tools return.
+//! Keeping secrets out of what tools return.
+
+mod files;
+mod recognize;
 
 use std::borrow::Cow;
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
 use memchr::memmem::Finder;
 
-use crate::Options;
+pub use self::files::{SecretFiles, is_env_file};
+use self::recognize::is_stand_in;
+pub use self::recognize::{is_secret_name, secrets_in};
 
 pub const REDACTED: &str = "[redacted]";
 
-const CREDENTIAL_ENDINGS: [&str; 5] = ["key", "token", "secret", "password", "authorization"];
-
-/// Anything shorter is a stand-in such as "none", and would match ordinary text.
-const MIN_BYTES: usize = 8;
-
-/// So is a word such as "postgres", with fewer letters than any generated password of letters alone.
-const MIN_LETTERS: usize = 16;
-
-/// What local servers, which need no key, are often given as one.
-const STAND_INS: [&str; 3] = ["lm-studio", "not-needed", "sk-no-key-required"];
-
-fn is_stand_in(value: &str) -> bool {
-    let is_word = value.bytes().all(|byte| byte.is_ascii_alphabetic());
-    value.len() < if is_word { MIN_LETTERS } else { MIN_BYTES } || STAND_INS.contains(&value)
-}
+/// Each costs a pass over all output. Those of the user's own settings are learned first.
+const MAX_SECRETS: usize = 2000;
 
 #[derive(Default)]
 pub struct Secrets {
@@ -32,37 +24,15 @@ pub struct Secrets {
 }
 
 impl Secrets {
-    /// Starts with the credentials in the settings of MCP servers.
-    pub fn new(options: &Options) -> Self {
-        let settings = options
-            .mcp
-            .values()
-            .flat_map(|server| server.env.iter().chain(&server.headers));
-        let is_credential = |name: &str| {
-            CREDENTIAL_ENDINGS
-                .iter()
-                .any(|ending| name.to_lowercase().ends_with(ending))
-        };
-        let credentials = settings
-            .filter(|(name, _)| is_credential(name))
-            .filter_map(|(_, value)| value.split_whitespace().last());
-        let secrets = Self::default();
-        credentials.for_each(|credential| secrets.add(credential));
-        secrets
-    }
-
     pub fn add(&self, secret: &str) {
-        let (secret, mut finders) = (
-            secret.trim(),
-            self.finders.write().unwrap_or_else(PoisonError::into_inner),
-        );
-        if !is_stand_in(secret)
-            && finders
-                .iter()
-                .all(|finder| finder.needle() != secret.as_bytes())
-        {
-            finders.push(Finder::new(secret).into_owned());
-            finders.sort_by_key(|finder| std::cmp::Reverse(finder.needle().len()));
+        let secret = secret.trim();
+        let mut finders = self.finders.write().unwrap_or_else(PoisonError::into_inner);
+        let is_known = finders
+            .iter()
+            .any(|finder| finder.needle() == secret.as_bytes());
+        if !is_known && !is_stand_in(secret) && finders.len() < MAX_SECRETS {
+            let position = finders.partition_point(|finder| finder.needle().len() > secret.len());
+            finders.insert(position, Finder::new(secret).into_owned());
         }
     }
 

@@ -1,0 +1,88 @@
+//! Changing the configuration file, with the user's comments and spelling kept.
+
+use std::sync::Mutex;
+
+use oda_core::{HostPattern, Refusal, Settings};
+use oda_tools::lock;
+use toml_edit::{Array, DocumentMut, Item, Table, TableLike};
+
+use crate::Paths;
+use crate::config::LoadedConfig;
+use crate::private::replace_file;
+use crate::services::Services;
+
+pub(crate) fn read_document(paths: &Paths) -> Result<DocumentMut, Refusal> {
+    paths
+        .read_config()?
+        .parse()
+        .map_err(|error| paths.invalid(error))
+}
+
+/// `chosen` is what the text changes of the defaults.
+pub(crate) fn save_config(
+    services: &Services,
+    text: &str,
+    chosen: &Settings,
+) -> Result<(), Refusal> {
+    let paths = &services.paths;
+    replace_file(&paths.config_file(), text)
+        .map_err(|error| paths.invalid(format!("cannot save it: {error}")))?;
+    services.reload(chosen)
+}
+
+/// Adds to `hosts` under `[sandbox]`. Blocks.
+pub(crate) fn save_hosts(services: &Services, hosts: &[HostPattern]) -> Result<(), Refusal> {
+    // Two chats may be answered at once, and neither must lose its hosts.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = lock(&ONE_AT_A_TIME);
+    let paths = &services.paths;
+    let mut document = read_document(paths)?;
+    let list = table(document.as_table_mut(), "sandbox")
+        .and_then(|sandbox| {
+            let key = spelling(sandbox, "hosts");
+            sandbox
+                .entry(&key)
+                .or_insert(toml_edit::value(Array::new()))
+                .as_array_mut()
+        })
+        .ok_or_else(|| paths.invalid("`hosts` under [sandbox] must be a list"))?;
+    for host in hosts.iter().map(HostPattern::to_string) {
+        if list.iter().all(|listed| listed.as_str() != Some(&host)) {
+            list.push(host);
+        }
+    }
+    let text = document.to_string();
+    LoadedConfig::parse(paths, &text)?;
+    save_config(services, &text, &Settings::default())
+}
+
+/// The key as the user spelt it.
+fn spelling(table: &dyn TableLike, key: &str) -> String {
+    table
+        .iter()
+        .map(|(name, _)| name)
+        .find(|name| name.eq_ignore_ascii_case(key))
+        .unwrap_or(key)
+        .to_owned()
+}
+
+pub(crate) fn table<'t>(parent: &'t mut dyn TableLike, key: &str) -> Option<&'t mut dyn TableLike> {
+    let mut new = Table::new();
+    new.set_implicit(true);
+    let key = spelling(parent, key);
+    parent
+        .entry(&key)
+        .or_insert(Item::Table(new))
+        .as_table_like_mut()
+}
+
+pub(crate) fn set(table: &mut dyn TableLike, key: &str, text: &str) {
+    let key = spelling(table, key);
+    let item = table.entry(&key).or_insert(Item::None);
+    let mut value = toml_edit::Value::from(text);
+    // The old value's decor holds the spaces and the comment around it.
+    if let Some(old) = item.as_value() {
+        value.decor_mut().clone_from(old.decor());
+    }
+    *item = Item::Value(value);
+}
