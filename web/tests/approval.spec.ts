@@ -7,10 +7,10 @@ const WINDOWS = [
   { width: 390, height: 657 },
 ];
 
-async function expectButtonsInView(app: App): Promise<void> {
+async function expectButtonsInView(app: App, ...more: string[]): Promise<void> {
   for (const size of WINDOWS) {
     await app.page.setViewportSize(size);
-    for (const name of ["Allow once", "Allow for this chat", "Refuse"])
+    for (const name of ["Allow once", "Allow for this chat", "Refuse", ...more])
       await expect(app.button(name)).toBeInViewport({ ratio: 1 });
   }
   await app.page.setViewportSize({ width: 1280, height: 800 });
@@ -37,6 +37,17 @@ test("a long command scrolls, and leaves the buttons in view", async ({ app, mod
   model.reply(call("bash", { command: "echo again\n".repeat(100), leave_sandbox: "It repeats." }));
   await app.send("Repeat");
   await expectButtonsInView(app);
+});
+
+test("an approval of many hosts leaves all four buttons in view", async ({ app, model }) => {
+  const hosts = Array.from({ length: 16 }, (_, index) => `mirror-${index}.downloads.a-rather-long-name.test`);
+  model.reply(
+    call("plan", { items: [{ text: "Fetch", status: "doing" }] }),
+    call("bash", { command: "echo again\n".repeat(100), hosts }, 1),
+  );
+  await app.send("Fetch");
+  await expectButtonsInView(app, "Always allow");
+  await app.inspect("approval-hosts");
 });
 
 test("a write's approval shows its content, and leaves the buttons in view", async ({ app, model, computer }) => {

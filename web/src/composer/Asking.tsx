@@ -7,7 +7,7 @@ import type { Answer, Approval, Asking as Open, CallDisplay } from "../api/schem
 import { focusMessageBox } from "../state/screen";
 import { ProposedDiff } from "../text/Diff";
 import { sentence } from "../text/format";
-import { Button, Problem } from "../ui/controls";
+import { Button, ignoreRepeatedClick, Problem } from "../ui/controls";
 import { IS_MAC, useKeys } from "../ui/keys";
 import { useAction } from "../ui/requests";
 
@@ -15,6 +15,7 @@ import { useAction } from "../ui/requests";
 const VERDICTS = [
   { kind: "allowOnce", label: "Allow once", letter: "Y" },
   { kind: "allowForChat", label: "Allow for this chat", letter: "A" },
+  { kind: "allowAlways", label: "Always allow", letter: "L" },
   { kind: "refuse", label: "Refuse", letter: "N" },
 ] as const;
 
@@ -26,11 +27,13 @@ interface ApproveProps {
   reply: Reply;
 }
 
-function Approve({ approval: { action, reason, scope }, display: { preview, path }, reply }: ApproveProps): ReactNode {
+function Approve({ approval, display: { preview, path }, reply }: ApproveProps): ReactNode {
+  const { action, reason, scope, canBeAlways } = approval;
+  const verdicts = VERDICTS.filter(({ kind }) => canBeAlways || kind !== "allowAlways");
   useKeys((event) => {
     if (!event.altKey || event.ctrlKey !== IS_MAC || document.querySelector("[role=dialog]")) return;
     const pressed = IS_MAC ? event.code.replace("Key", "") : event.key.toUpperCase();
-    const verdict = VERDICTS.find(({ letter }) => letter === pressed);
+    const verdict = verdicts.find(({ letter }) => letter === pressed);
     if (!verdict) return;
     event.preventDefault();
     reply({ kind: verdict.kind });
@@ -41,15 +44,17 @@ function Approve({ approval: { action, reason, scope }, display: { preview, path
         <ShieldAlert />
         Allow this?
       </div>
-      <p>{sentence(reason)}</p>
+      <p className="reason" tabIndex={0}>
+        {sentence(reason)}
+      </p>
       <div className="panel">
         <pre className="output" tabIndex={0}>
           {action}
         </pre>
         {preview.change && <ProposedDiff change={preview.change} path={path} />}
       </div>
-      <div className="buttons">
-        {VERDICTS.map(({ kind, label, letter }) => (
+      <div className="buttons" onClickCapture={ignoreRepeatedClick}>
+        {verdicts.map(({ kind, label, letter }) => (
           <Button
             key={kind}
             look={kind === "allowOnce" ? "primary" : "plain"}
@@ -64,7 +69,12 @@ function Approve({ approval: { action, reason, scope }, display: { preview, path
           </Button>
         ))}
       </div>
-      <small>For this chat, that would allow: {scope}</small>
+      <div className="stacked">
+        <small className="scope" tabIndex={0}>
+          For this chat, that would allow: {scope}
+        </small>
+        {canBeAlways && <small>“Always allow” saves that in your configuration, for every chat.</small>}
+      </div>
     </>
   );
 }

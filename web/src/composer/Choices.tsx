@@ -2,19 +2,25 @@
 
 import * as Dropdown from "@radix-ui/react-dropdown-menu";
 import { Command } from "cmdk";
-import { Check, ChevronDown, Eye, type LucideIcon, Plus, ShieldCheck, ShieldOff } from "lucide-react";
+import { Check, ChevronDown, Eye, KeyRound, type LucideIcon, Plus, ShieldCheck, ShieldOff } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import { api } from "../api/routes";
 import type { Effort, Permissions, Settings, View } from "../api/schema";
 import { useInfo } from "../state/info";
 import { attempt, openDialog, useScreen } from "../state/screen";
+import { count } from "../text/format";
 import { Problem, Segments, Spinner } from "../ui/controls";
-import { Menu, Popover } from "../ui/overlays";
+import { Menu, MenuItem, MenuSeparator, Popover } from "../ui/overlays";
 import { useLoaded } from "../ui/requests";
 
 const PERMISSIONS: [mode: Permissions, label: string, icon: LucideIcon, detail: string][] = [
   ["read-only", "Read only", Eye, "Reads files. Asks before any change."],
-  ["workspace", "Workspace", ShieldCheck, "Writes in this folder, with no network. Asks for more."],
+  [
+    "workspace",
+    "Workspace",
+    ShieldCheck,
+    "Writes in this folder and downloads from your package registries. Asks for other hosts and paths.",
+  ],
   ["full", "Full access", ShieldOff, "Does whatever you can do, and never asks."],
 ];
 
@@ -122,23 +128,26 @@ export function ModelPicker({ settings: { model, effort }, change }: PickerProps
   );
 }
 
-export function PermissionPicker({ settings, change }: PickerProps): ReactNode {
+/** With the `view` of a chat, it also leads to that chat's grants. */
+export function PermissionPicker({ settings, change, view }: PickerProps & { view?: View | null }): ReactNode {
   const current = PERMISSIONS.find(([mode]) => mode === settings.permissions);
   if (!current) return null;
   const [mode, label, Icon] = current;
+  const granted = view?.grants.length ?? 0;
   const trigger = (
     <button
       type="button"
       className={mode === "full" ? "picker fixed warn" : "picker fixed"}
-      aria-label={`Permissions: ${label}`}
+      aria-label={`Permissions: ${label}${granted > 0 ? `, ${count(granted, "grant")}` : ""}`}
     >
       <Icon />
       <span className="wide-only">{label}</span>
+      {granted > 0 && <small className="figure">+{granted}</small>}
     </button>
   );
   return (
     <Menu trigger={trigger} align="start">
-      <Dropdown.RadioGroup value={mode}>
+      <Dropdown.RadioGroup className="modes" value={mode}>
         {PERMISSIONS.map(([permissions, label, Icon, detail]) => (
           <Dropdown.RadioItem
             key={permissions}
@@ -155,6 +164,15 @@ export function PermissionPicker({ settings, change }: PickerProps): ReactNode {
           </Dropdown.RadioItem>
         ))}
       </Dropdown.RadioGroup>
+      {view && (
+        <>
+          <MenuSeparator />
+          <MenuItem icon={KeyRound} onSelect={() => openDialog({ kind: "grants", chat: view.id })}>
+            <span className="grow">Allowed for this chat…</span>
+            {granted > 0 && <span className="chip figure">{granted}</span>}
+          </MenuItem>
+        </>
+      )}
     </Menu>
   );
 }
@@ -171,7 +189,7 @@ export function Choices({ view, isNew }: { view: View | null; isNew: boolean }):
   return (
     <>
       <ModelPicker settings={{ ...settings, model: settings.model ?? defaults?.model }} change={change} />
-      <PermissionPicker settings={settings} change={change} />
+      <PermissionPicker settings={settings} change={change} view={view} />
     </>
   );
 }

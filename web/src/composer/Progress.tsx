@@ -1,14 +1,14 @@
 // The model's plan and its background jobs, docked on the message box.
 
-import { Circle, CircleCheck, CircleDot, Layers, ListChecks } from "lucide-react";
+import { Circle, CircleCheck, CircleDot, Globe, Layers, ListChecks } from "lucide-react";
 import type { ReactNode } from "react";
 import { api } from "../api/routes";
-import type { Job, View } from "../api/schema";
+import type { Job, JobServer, View } from "../api/schema";
 import { useFold } from "../state/chat";
 import { attempt } from "../state/screen";
 import { Output } from "../text/Output";
 import { Elapsed, useNow } from "../ui/clock";
-import { Button, FoldLine, Problem, Spinner } from "../ui/controls";
+import { Button, ExternalLink, FoldLine, Problem, Spinner } from "../ui/controls";
 import { useLoaded } from "../ui/requests";
 
 const STEPS = { todo: [Circle, "To do"], doing: [CircleDot, "In progress"], done: [CircleCheck, "Done"] } as const;
@@ -55,6 +55,24 @@ function JobOutput({ chat, job }: { chat: string; job: Job }): ReactNode {
   );
 }
 
+function Server({ port, url }: JobServer): ReactNode {
+  // A URL leaves out the port that is usual for HTTP.
+  const forwarded = Number(new URL(url).port || 80);
+  return (
+    <p className="dock-row server">
+      <Globe />
+      <span>
+        <ExternalLink href={url}>{url}</ExternalLink>{" "}
+        {forwarded !== port && <small>forwards to the job’s port {port}</small>}
+      </span>
+    </p>
+  );
+}
+
+function Servers({ job }: { job: Job }): ReactNode {
+  return job.ended == null && job.servers.map((server) => <Server key={server.port} {...server} />);
+}
+
 function JobRow({ chat, job }: { chat: string; job: Job }): ReactNode {
   const [open, toggle] = useFold(`dock job ${job.id}`);
   return (
@@ -71,6 +89,7 @@ function JobRow({ chat, job }: { chat: string; job: Job }): ReactNode {
           </Button>
         )}
       </div>
+      <Servers job={job} />
       {open && <JobOutput chat={chat} job={job} />}
     </li>
   );
@@ -87,12 +106,14 @@ export function Jobs({ view: { id, jobs } }: { view: View }): ReactNode {
         <span className="verb">Background jobs</span>
         <span className="line-end">{running > 0 ? `${running} running` : `${jobs.length} ended`}</span>
       </FoldLine>
-      {open && (
+      {open ? (
         <ul>
           {jobs.map((job) => (
             <JobRow key={job.id} chat={id} job={job} />
           ))}
         </ul>
+      ) : (
+        jobs.map((job) => <Servers key={job.id} job={job} />)
       )}
     </section>
   );

@@ -2,6 +2,7 @@
 
 import { type ReactNode, useState } from "react";
 import { api } from "../api/routes";
+import { Grants } from "../composer/Grants";
 import { GoalDialog } from "../goal/GoalDialog";
 import { deleteChat } from "../state/actions";
 import { closeDialog, useScreen } from "../state/screen";
@@ -76,6 +77,8 @@ export function Dialogs(): ReactNode {
       return <FolderPicker />;
     case "goal":
       return <GoalDialog />;
+    case "grants":
+      return <Grants chat={dialog.chat} />;
     case "rename":
       return <Rename {...dialog} />;
     case "delete":

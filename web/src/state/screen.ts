@@ -8,6 +8,7 @@ import type { Settings } from "../api/schema";
 export type OpenDialog =
   | { kind: "search" | "settings" | "setup" | "folder" | "goal" }
   | { kind: "rename" | "delete"; chat: string; title: string }
+  | { kind: "grants"; chat: string }
   | { kind: "clear"; chat: string; revision: number }
   | { kind: "report"; title: string; text: string };
 

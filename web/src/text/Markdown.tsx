@@ -5,6 +5,7 @@ import type { MarkedToken, Token, Tokens } from "marked";
 import { Fragment, memo, type ReactNode, useState } from "react";
 
 import { Boundary } from "../ui/Boundary";
+import { ExternalLink } from "../ui/controls";
 import { Blocks } from "./blocks";
 import { CodeBlock } from "./Code";
 
@@ -21,9 +22,9 @@ function decodeEntities(text: string): string {
 function Link({ href, children }: { href: string; children: ReactNode }): ReactNode {
   if (!/^(https?:\/\/|mailto:)/i.test(href)) return <span title={href}>{children}</span>;
   return (
-    <a href={href} title={href} target="_blank" rel="noopener noreferrer">
+    <ExternalLink href={href} title={href}>
       {children}
-    </a>
+    </ExternalLink>
   );
 }
 

@@ -60,6 +60,7 @@ const STATUSES: Record<Exclude<CallStatus, "OK">, [string, "bad" | "warn" | ""]>
 const ANSWERS: Record<Exclude<Answer["kind"], "text">, string> = {
   allowOnce: "You allowed this once.",
   allowForChat: "You allowed this for the chat.",
+  allowAlways: "You allowed this always, for every chat.",
   refuse: "You refused.",
 };
 

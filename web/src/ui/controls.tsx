@@ -1,11 +1,18 @@
 // The small controls that every part of the page uses.
 
 import { Check, ChevronRight, CircleAlert, Copy, LoaderCircle, type LucideIcon } from "lucide-react";
-import { type ComponentProps, type ReactNode, useEffect, useId, useState } from "react";
+import { type ComponentProps, type MouseEvent, type ReactNode, useEffect, useId, useState } from "react";
 import { attempt } from "../state/screen";
 import { sentence } from "../text/format";
 
 type ButtonProps = ComponentProps<"button">;
+
+/** For `onClickCapture` where a click can put another control under the pointer. */
+export function ignoreRepeatedClick(event: MouseEvent): void {
+  if (event.detail < 2) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
 
 export function Button({
   look = "plain",
@@ -43,6 +50,11 @@ export function CopyButton({ text, label = "Copy" }: { text: string; label?: str
   }, [copied]);
   const copy = (): void => attempt(navigator.clipboard.writeText(text).then(() => setCopied(true)));
   return <IconButton label={copied ? "Copied" : label} icon={copied ? Check : Copy} onClick={copy} />;
+}
+
+/** Opens in a new tab. The desktop app hands it to the user's browser. */
+export function ExternalLink(props: ComponentProps<"a">): ReactNode {
+  return <a {...props} target="_blank" rel="noopener noreferrer" />;
 }
 
 export function Spinner(): ReactNode {

@@ -6,7 +6,7 @@ import * as Floating from "@radix-ui/react-popover";
 import { type LucideIcon, X } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import { closeDialog, focusMessageBox } from "../state/screen";
-import { IconButton } from "./controls";
+import { IconButton, ignoreRepeatedClick } from "./controls";
 
 interface DialogProps {
   title: string;
@@ -29,8 +29,14 @@ export function Dialog({ title, look = "sheet", onClose = closeDialog, children 
   return (
     <Modal.Root open onOpenChange={onClose}>
       <Modal.Portal>
-        <Modal.Overlay className="scrim" />
-        <Modal.Content className={`dialog ${look}`} aria-describedby={undefined} onCloseAutoFocus={returnFocus}>
+        {/* The rest of a double click that opened the dialog must not close it. */}
+        <Modal.Overlay className="scrim" onClickCapture={ignoreRepeatedClick} onClick={onClose} />
+        <Modal.Content
+          className={`dialog ${look}`}
+          aria-describedby={undefined}
+          onCloseAutoFocus={returnFocus}
+          onPointerDownOutside={(event) => event.preventDefault()}
+        >
           <Modal.Title className={look === "sheet" ? undefined : "unseen"}>{title}</Modal.Title>
           {children}
           {look === "sheet" && <IconButton className="dialog-close" label="Close" icon={X} onClick={onClose} />}
