@@ -1,7 +1,7 @@
 // Every route that the page uses, by what it does.
 
 import { body, client } from "./client";
-import type { Answer, Choice, Format, GoalChange, Grant, NewMessage, Settings } from "./schema";
+import type { Answer, Choice, Format, GoalChange, Grant, NewGrant, NewMessage, Settings } from "./schema";
 
 const at = <Path>(path: Path) => ({ params: { path } });
 
@@ -48,7 +48,7 @@ export const api = {
 
   answer: (id: string, call: string, answer: Answer) =>
     client.POST("/api/sessions/{id}/calls/{call}/answer", { ...at({ id, call }), body: answer }),
-  allow: (id: string, grant: Grant) => client.POST("/api/sessions/{id}/grants", { ...at({ id }), body: grant }),
+  allow: (id: string, grant: NewGrant) => client.POST("/api/sessions/{id}/grants", { ...at({ id }), body: grant }),
   withdraw: (id: string, grant: Grant) =>
     client.POST("/api/sessions/{id}/grants/withdraw", { ...at({ id }), body: grant }),
   endCall: (id: string, call: string) => client.POST("/api/sessions/{id}/calls/{call}/end", at({ id, call })),
