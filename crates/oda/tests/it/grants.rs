@@ -7,7 +7,13 @@ use crate::computer;
 
 /// The model's server as a host, and a command that prints what the proxy says to it.
 fn own_host(oda: &Computer) -> (String, String) {
-    let host = oda.model.url().split('/').nth(2).unwrap().to_owned();
+    let host = oda
+        .model
+        .url()
+        .split('/')
+        .nth(2)
+        .expect("a host")
+        .to_owned();
     let tunnel = format!(
         r"exec 3<>/dev/tcp/127.0.0.1/${{http_proxy##*:}}; printf 'CONNECT {host} HTTP/1.1\r\n\r\n' >&3"
     );
@@ -28,7 +34,7 @@ fn is_reached(oda: &Computer, server: &WebServer, chat: &str) -> bool {
         .last()
         .results()
         .last()
-        .unwrap()
+        .expect("a result")
         .contains("200 OK")
 }
 

@@ -1,6 +1,8 @@
 //! What `workspace` and `read-only` allow. Every target is a file, a socket or a server that the test
 //! has made.
 
+#![allow(clippy::unwrap_used, reason = "a panic in a helper fails its test")]
+
 mod files;
 mod git;
 mod limits;
