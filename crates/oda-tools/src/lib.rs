@@ -37,6 +37,7 @@ mod scratch;
 mod script;
 mod search;
 mod secrets;
+mod settings_file;
 mod shell;
 mod status;
 mod threads;

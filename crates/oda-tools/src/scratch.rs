@@ -103,10 +103,7 @@ impl Scratch {
     /// Makes the folder if it is missing, and returns its path, which is free of links.
     pub(crate) fn folder(&self) -> io::Result<PathBuf> {
         let path = self.root.own_folder()?.join(self.number.to_string());
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&path)?;
+        make_private_folder(&path)?;
         Ok(path)
     }
 
@@ -119,9 +116,13 @@ impl Scratch {
     }
 }
 
+pub fn make_private_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
 /// Makes a folder that only the user can enter, or checks that the one there is such.
 fn private_folder(path: &Path) -> io::Result<PathBuf> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    make_private_folder(path)?;
     let found = path.symlink_metadata()?;
     let is_ours = found.is_dir() && found.uid() == rustix::process::geteuid().as_raw();
     if !is_ours || found.mode() & 0o077 != 0 {

@@ -189,14 +189,10 @@ impl Workspace {
         let mut environments = lock(&self.environments);
         environments.retain(|environment| environment.launcher.is_alive());
         // An overlay remembers what it has found in /tmp, and misses what is changed from outside.
-        let is_stale = |old: &Arc<Environment>| {
+        let is_stale = |old: &Environment| {
             old.has_overlays() && (permissions == Permissions::Full || old.has_stale_overlays())
         };
-        close_all(
-            environments
-                .extract_if(.., |old| is_unused(old) && is_stale(old))
-                .collect(),
-        )();
+        close_unused_where(&mut environments, is_stale);
         let fitting = environments
             .iter()
             .rfind(|environment| environment.permissions == permissions);
@@ -205,11 +201,7 @@ impl Workspace {
                 Some(environment) => environment.clone(),
                 None => {
                     // The old one goes first, so that the new one can have its caches.
-                    close_all(
-                        environments
-                            .extract_if(.., |old| old.permissions == permissions && is_unused(old))
-                            .collect(),
-                    )();
+                    close_unused_where(&mut environments, |old| old.permissions == permissions);
                     let setup = Setup {
                         options: &self.options,
                         places: &places,
@@ -283,6 +275,15 @@ impl Workspace {
 
 fn is_unused(environment: &Arc<Environment>) -> bool {
     Arc::strong_count(environment) == 1 && Arc::strong_count(&environment.launcher) == 1
+}
+
+/// Waits until they are gone.
+fn close_unused_where(
+    environments: &mut Vec<Arc<Environment>>,
+    is_unwanted: impl Fn(&Environment) -> bool,
+) {
+    let unwanted = environments.extract_if(.., |old| is_unused(old) && is_unwanted(old));
+    close_all(unwanted.collect())();
 }
 
 fn close_all(environments: Vec<Arc<Environment>>) -> impl FnOnce() + Send {

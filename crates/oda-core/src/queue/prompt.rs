@@ -135,33 +135,31 @@ pub struct SlashCommand {
     pub description: &'static str,
 }
 
-const fn command(
-    name: &'static str,
-    usage: &'static str,
-    description: &'static str,
-) -> SlashCommand {
-    SlashCommand {
-        name,
-        usage,
-        description,
+impl SlashCommand {
+    pub const fn new(name: &'static str, usage: &'static str, description: &'static str) -> Self {
+        Self {
+            name,
+            usage,
+            description,
+        }
     }
 }
 
 pub const COMMANDS: [SlashCommand; 6] = [
-    command(
+    SlashCommand::new(
         "/goal",
         "/goal [--rounds N] [--check COMMAND] [--tokens N] [--cost USD] [--time 8h] OBJECTIVE",
         "Work toward an objective in rounds, or show the goal",
     ),
-    command(
+    SlashCommand::new(
         "/goal edit",
         "/goal edit [OPTIONS] [OBJECTIVE]",
         "Change the goal's objective or limits",
     ),
-    command("/goal pause", "/goal pause", "Start no further round"),
-    command("/goal resume", "/goal resume", "Go on with the goal"),
-    command("/goal clear", "/goal clear", "Remove the goal"),
-    command(
+    SlashCommand::new("/goal pause", "/goal pause", "Start no further round"),
+    SlashCommand::new("/goal resume", "/goal resume", "Go on with the goal"),
+    SlashCommand::new("/goal clear", "/goal clear", "Remove the goal"),
+    SlashCommand::new(
         "/compact",
         "/compact [WHAT TO KEEP]",
         "Summarise the chat so far, to free the model's context",

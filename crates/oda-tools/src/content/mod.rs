@@ -15,19 +15,8 @@ use crate::os::read_start;
 /// The largest file that is held in memory to be changed.
 pub const MAX_FILE_BYTES: u64 = 16 << 20;
 
-const MAX_SETTINGS_BYTES: u64 = 1 << 20;
-
 pub fn hash(bytes: &[u8]) -> Hash {
     Hash::from(*blake3::hash(bytes).as_bytes())
-}
-
-/// The start of a settings file as text. It is empty if there is no such file.
-pub fn read_settings(path: &Path) -> String {
-    let bytes = path
-        .canonicalize()
-        .and_then(|path| read_start(&path, MAX_SETTINGS_BYTES))
-        .unwrap_or_default();
-    encoding_rs::UTF_8.decode(&bytes).0.into_owned()
 }
 
 /// The whole of the file at a resolved path, or `None` if there is none.

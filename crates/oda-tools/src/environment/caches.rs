@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 
 use crate::Variables;
 use crate::os::{Folder, Overlay};
-use crate::policy::{Places, is_in, make_private_folder, real};
-use crate::scratch::remove_tree;
+use crate::policy::{Places, is_in, real};
+use crate::scratch::{make_private_folder, remove_tree};
 
 /// The kernel gives the changes of an overlay to one sandbox at a time. So there are several sets,
 /// and a sandbox takes the first that is free.

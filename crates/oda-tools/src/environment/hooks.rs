@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::content::read_settings;
 use crate::guards::held_hooks::{TrackedHooks, fingerprint, is_held};
+use crate::settings_file::read_settings;
 
 #[derive(Default)]
 pub struct HookWatch {

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use oda_core::Permissions;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use self::hooks::{HookWatch, RunningCommand};
 use self::plan::Plan;
@@ -55,7 +55,8 @@ pub struct Confinement {
     pub gate: Option<Arc<SandboxGate>>,
     /// It needs the runtime, so it starts with the first program.
     unstarted_proxy: Mutex<Option<(Proxy, TcpListener)>>,
-    closed: CancellationToken,
+    /// Ends the proxy with the sandbox.
+    _close_proxy: DropGuard,
     /// Once one of these is replaced from outside, its mount is gone, or was never there.
     mounted: Stamps,
     /// The user's `/tmp` and its like.
@@ -140,10 +141,9 @@ impl Environment {
             plan,
             fallback_cause,
             added_variables,
-
             gate,
             unstarted_proxy: Mutex::new(proxy.zip(listener)),
-            closed,
+            _close_proxy: closed.drop_guard(),
             mounted,
             listed: Mutex::new(listed),
             beneath_overlays,
@@ -282,12 +282,6 @@ impl Confinement {
             *listed = Stamps::of_content(listed_folders(&self.plan.sandbox));
         }
         has_changed
-    }
-}
-
-impl Drop for Confinement {
-    fn drop(&mut self) {
-        self.closed.cancel();
     }
 }
 

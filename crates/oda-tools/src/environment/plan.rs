@@ -10,8 +10,8 @@ use oda_core::Permissions;
 use super::caches::Caches;
 use crate::guards::Guards;
 use crate::os::{Isolation, Limits, NetworkAccess, Overlay, Sandbox, StartError};
-use crate::policy::{Places, is_in, make_private_folder, outermost, real};
-use crate::scratch::remove_tree;
+use crate::policy::{Places, is_in, outermost, real};
+use crate::scratch::{make_private_folder, remove_tree};
 use crate::{Options, SandboxConfig};
 
 const DEFAULT_PROCESSES: u32 = 4096;

@@ -4,13 +4,13 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use super::caches::Caches;
-use crate::content::read_settings;
 use crate::guards::held_hooks::SANDBOX_VARIABLE;
 use crate::network::{
     JAVA_STORE_PASSWORD, SandboxGate, Trust, is_registry_variable, settings_files,
 };
 use crate::policy::{Places, real, trusted_search_path};
 use crate::secrets::{Secrets, is_secret_name, secrets_in};
+use crate::settings_file::read_settings;
 use crate::{Options, Variables};
 
 pub type Added = Vec<(String, OsString)>;

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::fs::DirBuilder;
+
 use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::fs::DirBuilderExt;
+
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -25,6 +25,7 @@ use tokio::task::JoinSet;
 use crate::os::Spawn;
 use crate::output::{Capture, Pipe};
 use crate::policy::{real, trusted_search_path};
+use crate::scratch::make_private_folder;
 use crate::workspace::Workspace;
 use crate::{McpConfig, lock};
 
@@ -180,7 +181,7 @@ fn spawn(
     let mut cwd = base.clone();
     if config.cwd.is_none() && permissions != Permissions::Full {
         cwd = workspace.options.data_dir.join("mcp");
-        DirBuilder::new().recursive(true).mode(0o700).create(&cwd)?;
+        make_private_folder(&cwd)?;
     }
     let absolute = |word: &str| {
         workspace

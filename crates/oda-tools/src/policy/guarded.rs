@@ -70,27 +70,24 @@ impl Guarded {
         for path in fixed {
             finder.protect(&path);
         }
+        // The user can lift the following guards by listing them as writable.
+        let is_lifted = |path: &Path| {
+            places
+                .granted
+                .iter()
+                .any(|place| place.starts_with(real(path)))
+        };
         for path in trusted_folders(variables)
             .into_iter()
             .chain(settings_files(variables))
             .chain(named_scripts(places, options))
         {
-            // The user can lift these by listing them as writable.
-            if !places
-                .granted
-                .iter()
-                .any(|place| place.starts_with(real(&path)))
-            {
+            if !is_lifted(&path) {
                 finder.protect(&path);
             }
         }
         for folder in folders_in_project(variables) {
-            if finder.can_guard(&folder)
-                && !places
-                    .granted
-                    .iter()
-                    .any(|place| place.starts_with(&folder))
-            {
+            if finder.can_guard(&folder) && !is_lifted(&folder) {
                 finder.guards.only_for_git.push(folder);
             }
         }

@@ -8,9 +8,8 @@ mod programs;
 mod repository;
 mod survey;
 
-use std::fs::DirBuilder;
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
+
 use std::path::{Path, PathBuf};
 
 use oda_core::{FILES_VARIABLE, Permissions};
@@ -21,6 +20,7 @@ pub use self::private::{PRIVATE, Private};
 pub use self::programs::trusted_search_path;
 pub use self::repository::repository_root;
 pub use self::survey::Survey;
+use crate::scratch::make_private_folder;
 use crate::{Options, Variables};
 
 const MAX_PATH_BYTES: usize = 4096;
@@ -202,8 +202,4 @@ impl Places {
         }
         Ok(())
     }
-}
-
-pub fn make_private_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
 }

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use super::paths::{entries, real};
 use crate::Variables;
-use crate::content::read_settings;
 use crate::guards::git_config::values;
 use crate::guards::held_hooks::STUB_FOLDER;
+use crate::settings_file::read_settings;
 
 const MAX_INCLUDES: usize = 16;
 const MAX_SUBMODULES: usize = 256;

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use super::Secrets;
 use super::recognize::secrets_in;
-use crate::content::read_settings;
+use crate::settings_file::read_settings;
 
 /// With these endings, such a file holds only placeholders.
 const TEMPLATE_ENDINGS: [&str; 4] = [".example", ".sample", ".template", ".dist"];

@@ -13,67 +13,55 @@ use super::picker::{Item, Picker};
 use super::text::{ACCENT, DIM, PLAIN, hang, span};
 use crate::cli::{EFFORTS, PERMISSIONS};
 
-const fn command(
-    name: &'static str,
-    usage: &'static str,
-    description: &'static str,
-) -> SlashCommand {
-    SlashCommand {
-        name,
-        usage,
-        description,
-    }
-}
-
 pub const OWN_COMMANDS: [SlashCommand; 16] = [
-    command("/chats", "/chats", "Open an earlier chat"),
-    command("/new", "/new", "Start a new chat"),
-    command(
+    SlashCommand::new("/chats", "/chats", "Open an earlier chat"),
+    SlashCommand::new("/new", "/new", "Start a new chat"),
+    SlashCommand::new(
         "/branch",
         "/branch",
         "Go on in a copy, from here or from an earlier message",
     ),
-    command("/model", "/model [PROVIDER/MODEL]", "Choose the model"),
-    command(
+    SlashCommand::new("/model", "/model [PROVIDER/MODEL]", "Choose the model"),
+    SlashCommand::new(
         "/permissions",
         "/permissions [MODE]",
         "Choose what runs without asking",
     ),
-    command(
+    SlashCommand::new(
         "/effort",
         "/effort [LEVEL]",
         "Choose how hard the model reasons",
     ),
-    command(
+    SlashCommand::new(
         "/attach",
         "/attach PATH",
         "Attach a file or image to the next message",
     ),
-    command("/queue", "/queue", "Edit, remove or steer waiting messages"),
-    command(
+    SlashCommand::new("/queue", "/queue", "Edit, remove or steer waiting messages"),
+    SlashCommand::new(
         "/output",
         "/output",
         "Print all of a call's output, a diff or a thought",
     ),
-    command("/jobs", "/jobs", "End a background job"),
-    command(
+    SlashCommand::new("/jobs", "/jobs", "End a background job"),
+    SlashCommand::new(
         "/allow",
         "/allow HOST",
         "Let this chat's commands reach a host",
     ),
-    command(
+    SlashCommand::new(
         "/allow-command",
         "/allow-command WORDS",
         "Let commands that start with these words leave the sandbox",
     ),
-    command(
+    SlashCommand::new(
         "/grants",
         "/grants",
         "List or withdraw what this chat is allowed",
     ),
-    command("/rename", "/rename TITLE", "Give the chat another title"),
-    command("/help", "/help", "List the keys"),
-    command("/quit", "/quit", "Leave"),
+    SlashCommand::new("/rename", "/rename TITLE", "Give the chat another title"),
+    SlashCommand::new("/help", "/help", "List the keys"),
+    SlashCommand::new("/quit", "/quit", "Leave"),
 ];
 
 const KEYS: [(&str, &str); 11] = [

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use oda_core::Destination;
 
 use crate::Variables;
-use crate::content::read_settings;
+use crate::settings_file::read_settings;
 
 const IN_HOME: [&str; 12] = [
     ".npmrc",
