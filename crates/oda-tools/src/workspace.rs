@@ -12,7 +12,7 @@ use crate::environment::{Environment, HookWatch, RunningCommand, Setup, without_
 use crate::network::{AllowedHosts, settings_files};
 use crate::os::StartError;
 use crate::policy::{Guarded, Places, Survey, real};
-use crate::secrets::{SecretFiles, Secrets, is_env_file, secrets_in};
+use crate::secrets::{SecretFiles, Secrets, credentials_in, is_env_file, secrets_in};
 use crate::{Options, lock};
 
 const MAX_NAMED_FILES: usize = 16;
@@ -61,7 +61,7 @@ impl Workspace {
     fn learn_secrets_of_settings(&self) {
         for server in self.options.mcp.values() {
             for (name, value) in server.env.iter().chain(&server.headers) {
-                for key in secrets_in(name, value) {
+                for key in credentials_in(name, value) {
                     self.add_key(key);
                 }
             }

@@ -10,7 +10,7 @@ use memchr::memmem::Finder;
 
 pub use self::files::{SecretFiles, is_env_file};
 use self::recognize::is_stand_in;
-pub use self::recognize::{is_secret_name, secrets_in};
+pub use self::recognize::{credentials_in, is_secret_name, secrets_in};
 
 pub const REDACTED: &str = "[redacted]";
 

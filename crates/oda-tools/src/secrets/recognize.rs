@@ -137,6 +137,20 @@ pub fn secrets_in<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
     found
 }
 
+/// The same for a setting of an MCP server. Those are few and mostly credentials, so any name with
+/// one of these endings counts, and so does any scheme before the value.
+pub fn credentials_in<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
+    const ENDINGS: [&str; 5] = ["key", "token", "secret", "password", "authorization"];
+    let mut found = secrets_in(name, value);
+    if ENDINGS
+        .iter()
+        .any(|ending| name.to_lowercase().ends_with(ending))
+    {
+        found.extend(value.split_whitespace().last());
+    }
+    found
+}
+
 /// A key in Base64 can start with a slash too, but then no such folder exists.
 fn is_path(value: &str) -> bool {
     let top = std::path::Path::new(value)
@@ -163,6 +177,19 @@ fn password_in_url(word: &str) -> Option<&str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_mcp_servers_credential_is_found_under_any_such_name_and_scheme() {
+        for (name, value) in [
+            ("accessKey", "dummy-1234"),
+            ("Authorization", "Custom dummy-1234"),
+        ] {
+            assert!(
+                credentials_in(name, value).contains(&"dummy-1234"),
+                "{name}"
+            );
+        }
+    }
 
     #[test]
     fn names_of_secrets_are_told_from_those_that_only_look_alike() {
