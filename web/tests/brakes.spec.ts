@@ -77,6 +77,9 @@ test("a question in a round says how long it waits, and the goal's clock stands 
   await app.inspect("approval-deadline");
   await expect(app.approval).toContainText(/in 9m ([0-4]?\d|5[0-6])s/);
   expect(await figures.innerText()).toBe(before);
+  await page.goto(new URL("/", page.url()).href);
+  await expect(app.approval).toContainText(/Without an answer, the goal goes on in 9m/);
+  await page.goBack();
   await app.button("Allow once").click();
   await expect(app.log).toContainText("allowed outside the sandbox");
   await page.reload();

@@ -81,6 +81,9 @@ test("a chat can be compacted, renamed, exported, archived and deleted", async (
 
   await app.menu("Rename");
   await page.getByLabel("Title").fill("Nature");
+  await page.reload();
+  await app.menu("Rename");
+  await expect(page.getByLabel("Title")).toHaveValue("Nature");
   await page.keyboard.press("Enter");
   await expect(app.sidebar.getByRole("link")).toContainText("Nature");
   const downloading = page.waitForEvent("download");

@@ -106,12 +106,13 @@ test("/compact in a short chat says that there was nothing to do", async ({ app 
   await app.finished("too short to compact");
 });
 
-test("a refused key in a goal is said only by its turn and its report", async ({ app, model }) => {
+test("a refused key in a goal is said once in the transcript, by its report", async ({ app, model }) => {
   model.otherwise = () => [fail(401, "Bad key.")];
   await app.send("/goal Port the parser");
   await expect(app.report).toBeVisible();
   await app.inspect("goal-refused-key");
-  await expect(app.log.getByText("Bad key.")).toHaveCount(2);
+  await expect(app.log.getByText("Bad key.")).toHaveCount(1);
+  await expect(app.report).toContainText("Bad key.");
   await expect(app.button("Set up a model")).toBeVisible();
 });
 

@@ -1,4 +1,8 @@
+import type { Locator } from "@playwright/test";
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import type { Computer } from "./computer";
 import { type App, expect, test } from "./fixtures";
@@ -116,6 +120,53 @@ test("a notification command is saved, tried and removed, and never shown again"
   await app.inspect("settings-notifications");
   await app.button("Remove", form).click();
   await expect.poll(() => saved(computer)).not.toContain("news.json");
+});
+
+test("a webhook and an ntfy topic get a test, and the token goes with its topic", async ({ app, computer }) => {
+  const heard = new Map<string | undefined, string | undefined>();
+  const receiver = createServer((request, response) => {
+    heard.set(request.url?.split("?")[0], request.headers.authorization);
+    response.end();
+  });
+  await once(receiver.listen(0, "127.0.0.1"), "listening");
+  const address = `http://127.0.0.1:${(receiver.address() as AddressInfo).port}`;
+  const form = (name: string): Locator => app.dialog.getByRole("form", { name });
+  try {
+    await openSection(app, "Notifications");
+    for (const [name, value] of [
+      ["Webhook", `${address}/hook`],
+      ["ntfy topic", `${address}/night`],
+      ["ntfy token", "dummy-token"],
+    ] as const) {
+      await form(name).locator("input").fill(value);
+      await app.button("Save", form(name)).click();
+      await expect(app.button("Remove", form(name))).toBeVisible();
+    }
+    await app.button("Send a test").click();
+    await expect.poll(() => heard.size).toBe(2);
+    expect(heard.get("/hook")).toBeUndefined();
+    expect([...heard.values()]).toContain("Bearer dummy-token");
+    await app.button("Remove", form("ntfy topic")).click();
+    await expect(form("ntfy token")).toBeHidden();
+    expect(saved(computer)).not.toContain("dummy-token");
+  } finally {
+    receiver.close().closeAllConnections();
+  }
+});
+
+test("an update of the prices shows their new date, or why it failed", async ({ app, page }) => {
+  // The engine would fetch the list from its publisher, so its answers are scripted.
+  const answers = [
+    { status: 502, json: { error: { code: "model/transport", message: "the price list could not be fetched" } } },
+    { json: { pricesDate: "2030-01-02" } },
+  ];
+  await page.route("**/api/prices/update", (route) => route.fulfill(answers.shift()));
+  await openSection(app, "Spending");
+  await app.button("Update").click();
+  await expect(app.dialog.getByRole("alert")).toContainText("price list could not be fetched");
+  await app.button("Update").click();
+  await expect(app.dialog).toContainText("As of 2030-01-02.");
+  await expect(app.dialog.getByRole("alert")).toBeHidden();
 });
 
 test("the default effort and model, and the fallback model, can be set and taken back", async ({

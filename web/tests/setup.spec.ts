@@ -57,6 +57,35 @@ test("a wrong address or key is said in the page's terms and in view, and a corr
   await expect(app.button("Model: custom/sage-mini")).toBeVisible();
 });
 
+test("a reload keeps the provider and the address, and the key is never stored", async ({ app, page, other }) => {
+  other.key = "dummy-right";
+  await addProvider(app);
+  await connect(app, other.url, other.key);
+  await expect(app.dialog.getByRole("option", { name: "sage-mini" })).toBeVisible();
+  expect(await page.evaluate(() => JSON.stringify([sessionStorage, localStorage]))).not.toContain(other.key);
+  await page.reload();
+  await addProvider(app);
+  await expect(page.getByRole("radio", { name: "Other server" })).toBeChecked();
+  await expect(page.getByLabel("Address")).toHaveValue(other.url);
+
+  await connect(app, other.url, other.key);
+  await pick(app, "sage-mini");
+  await expect(app.button("Model: custom/sage-mini")).toBeVisible();
+  await addProvider(app);
+  await page.getByRole("radio", { name: "Other server" }).check();
+  await expect(page.getByLabel("Address")).toHaveValue("");
+});
+
+test("a provider added from the fallback list is only the fallback", async ({ app, page, server, other }) => {
+  await app.button("Settings").click();
+  await app.button("Fallback model: none").click();
+  await page.getByRole("option", { name: "Add a provider…" }).click();
+  await connect(app, other.url);
+  await pick(app, "sage-mini");
+  await expect(app.button("Fallback model: custom/sage-mini")).toBeVisible();
+  expect((await server.api<Info>("GET", "/info")).settings.model).toBe("mock/sage-large");
+});
+
 test("a provider added from a chat is that chat's, and one from Settings the default", async ({
   app,
   page,

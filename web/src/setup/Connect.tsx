@@ -5,6 +5,7 @@ import { api } from "../api/routes";
 import type { Choice, Listing } from "../api/schema";
 import { isWritable, useChat } from "../state/chat";
 import { refreshInfo, useInfo, useStarting } from "../state/info";
+import { keep, useKept } from "../state/kept";
 import { closeDialog, type ModelPurpose, openDialog, useScreen } from "../state/screen";
 import { sentence } from "../text/format";
 import { Button, Problem, Spinner } from "../ui/controls";
@@ -15,6 +16,9 @@ import { useTrial } from "./useTrial";
 
 /** The provider whose server Oda starts by itself. It has neither a key nor an address. */
 const RUN_BY_ODA = "gguf";
+
+/** Keeps the provider whose set-up was begun and not finished. */
+export const CHOSEN_PROVIDER = "provider being set up";
 
 /** A chat that has the model already, as after a new key, goes on following the default. */
 async function giveToChat(model: string): Promise<void> {
@@ -38,7 +42,9 @@ async function finish(model: string, purpose: ModelPurpose): Promise<void> {
 
 export function Connect({ listing, purpose }: { listing: Listing; purpose: ModelPurpose }): ReactNode {
   const { provider, needsKey, ready, problem } = listing;
-  const [entered, setEntered] = useState<Entered>({ address: listing.address ?? "", key: "" });
+  const [address, setAddress] = useKept(`address of ${provider}`, listing.address ?? "");
+  // A key is never put in the browser's storage.
+  const [key, setKey] = useState("");
   const [models, setModels] = useState(ready ? listing.models : undefined);
   const [hasTried, setHasTried] = useState(false);
   const { running, failure, start, cancel } = useTrial();
@@ -57,17 +63,21 @@ export function Connect({ listing, purpose }: { listing: Listing; purpose: Model
       setModels(undefined);
       const found = await api.setup(choiceOf(entered), signal);
       setModels(found.models);
-      if (found.baseUrl) setEntered({ ...entered, address: found.baseUrl });
+      if (found.baseUrl) setAddress(found.baseUrl);
     });
   const choose = (id: string): void =>
     start(id, async (signal) => {
       setModels(models ?? []);
-      const saved = await api.setup({ ...choiceOf(entered), model: id }, signal);
+      const saved = await api.setup({ ...choiceOf({ address, key }), model: id }, signal);
+      setAddress(null);
+      keep(CHOSEN_PROVIDER, null);
       await finish(`${saved.provider}/${id}`, purpose);
     });
   const change = (entered: Entered): void => {
     cancel();
-    setEntered(entered);
+    setAddress(entered.address);
+    setKey(entered.key);
+    keep(CHOSEN_PROVIDER, provider);
   };
 
   // Some servers of one's own answer requests but list nothing.
@@ -75,7 +85,13 @@ export function Connect({ listing, purpose }: { listing: Listing; purpose: Model
   return (
     <>
       {provider !== RUN_BY_ODA && (
-        <Credentials listing={listing} entered={entered} cause={failure?.cause} change={change} submit={connect} />
+        <Credentials
+          listing={listing}
+          entered={{ address, key }}
+          cause={failure?.cause}
+          change={change}
+          submit={connect}
+        />
       )}
       {!hasTried && !needsKey && problem && <small>{sentence(problem)}</small>}
       {failure && (

@@ -5,10 +5,11 @@ import { api } from "../api/routes";
 import type { Listing } from "../api/schema";
 import { useChat } from "../state/chat";
 import { useInfo } from "../state/info";
+import { kept } from "../state/kept";
 import type { ModelPurpose } from "../state/screen";
 import { Problem, Spinner } from "../ui/controls";
 import { useLoaded } from "../ui/requests";
-import { Connect } from "./Connect";
+import { CHOSEN_PROVIDER, Connect } from "./Connect";
 
 const GROUPS = [
   ["With an account or an address", false],
@@ -33,9 +34,8 @@ export function Setup({ purpose }: { purpose: ModelPurpose }): ReactNode {
   const { data, error } = useLoaded("models", api.models);
   const chatModel = useChat(({ view }) => view?.settings.model);
   const defaultModel = useInfo((info) => info.settings?.model);
-  const [chosen, setChosen] = useState(
-    purpose === "chat" ? (chatModel ?? defaultModel)?.split("/")[0] : defaultModel?.split("/")[0],
-  );
+  const current = purpose === "chat" ? (chatModel ?? defaultModel) : defaultModel;
+  const [chosen, setChosen] = useState((kept(CHOSEN_PROVIDER) as string | null) ?? current?.split("/")[0]);
   if (!data && !error) {
     return (
       <p className="list-note">

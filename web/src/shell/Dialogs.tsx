@@ -1,6 +1,6 @@
 // Shows the dialog that is open. The short ones are defined here.
 
-import { type ReactNode, useEffect, useState } from "react";
+import { type ReactNode, useEffect } from "react";
 import { api } from "../api/routes";
 import { Grants } from "../composer/Grants";
 import { FileDialog } from "../folder/FileDialog";
@@ -12,6 +12,7 @@ import { Settings } from "../settings/Settings";
 import { Setup } from "../setup/Setup";
 import { deleteChat } from "../state/actions";
 import { useChat } from "../state/chat";
+import { useKept } from "../state/kept";
 import { closeDialog, useScreen } from "../state/screen";
 import { Button, Field, Problem } from "../ui/controls";
 import { Dialog } from "../ui/overlays";
@@ -21,21 +22,25 @@ import { Search } from "./Search";
 import { TrustDialog } from "./TrustDialog";
 
 function Rename({ chat, title }: { chat: string; title: string }): ReactNode {
-  const [text, setText] = useState(title);
+  const [text, setText] = useKept(`title ${chat}`, title);
   const { run, busy, error } = useAction();
+  const finish = (): void => {
+    closeDialog();
+    setText(null);
+  };
   return (
     <Dialog title="Rename the chat">
       <form
         className="form"
         onSubmit={(event) => {
           event.preventDefault();
-          run(() => api.rename(chat, text).then(closeDialog));
+          run(() => api.rename(chat, text).then(finish));
         }}
       >
         <Field label="Title" required value={text} onChange={({ target }) => setText(target.value)} />
         <Problem>{error}</Problem>
         <div className="buttons end">
-          <Button onClick={closeDialog}>Cancel</Button>
+          <Button onClick={finish}>Cancel</Button>
           <Button type="submit" look="primary" disabled={busy}>
             Rename
           </Button>

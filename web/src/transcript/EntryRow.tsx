@@ -16,7 +16,7 @@ import { TurnEnd } from "./TurnEnd";
 
 type Props = GroupedRow & { chat: string };
 
-function body({ chat, entry, end, round }: Props): ReactNode {
+function body({ chat, entry, end, round, isExplained }: Props): ReactNode {
   switch (entry.kind) {
     case "user":
       return <Prompt chat={chat} entry={entry} />;
@@ -37,7 +37,7 @@ function body({ chat, entry, end, round }: Props): ReactNode {
     case "compaction":
       return <Compaction entry={entry} />;
     case "turnEnd":
-      return <TurnEnd chat={chat} entry={entry} />;
+      return <TurnEnd chat={chat} entry={entry} isExplained={isExplained} />;
     case "changes":
       return <Changes chat={chat} turn={entry.turn} list={entry} />;
     case "folderTask":

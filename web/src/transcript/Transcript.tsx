@@ -142,11 +142,12 @@ export function Transcript({ chat }: { chat: string }): ReactNode {
               onScroll={loadIfNear}
               onScrollEnd={keepReadRoundOpen}
             >
-              {({ entry, end, round }) => (
+              {({ entry, end, round, isExplained }) => (
                 <EntryRow
                   key={entry.id}
                   chat={chat}
                   entry={entry}
+                  isExplained={isExplained}
                   end={end}
                   round={entry.kind === "round" ? round : undefined}
                   found={entry.id === found}

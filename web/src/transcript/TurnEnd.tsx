@@ -116,7 +116,7 @@ function Interrupted({ chat, entry }: Props): ReactNode {
   );
 }
 
-export function TurnEnd({ chat, entry }: Props): ReactNode {
+export function TurnEnd({ chat, entry, isExplained }: Props & { isExplained?: boolean }): ReactNode {
   if (entry.outcome === "interrupted") return <Interrupted chat={chat} entry={entry} />;
   if (entry.outcome === "completed") return <Remark icon={FoldVertical}>The context is too short to compact.</Remark>;
   if (entry.outcome !== "failed") return <Remark icon={CircleStop}>Stopped</Remark>;
@@ -126,7 +126,7 @@ export function TurnEnd({ chat, entry }: Props): ReactNode {
         <CircleAlert />
         The turn failed
       </div>
-      {entry.error && <p className="verbatim">{sentence(entry.error.message)}</p>}
+      {entry.error && !isExplained && <p className="verbatim">{sentence(entry.error.message)}</p>}
       <GoOn chat={chat} entry={entry} label="Try again" message="Try again.">
         {(entry.error?.cause ?? entry.error?.code.startsWith("model/")) && (
           <Button onClick={() => openDialog({ kind: "setup", purpose: "chat" })}>Set up a model</Button>

@@ -7,6 +7,8 @@ export interface Row {
   entry: Entry;
   /** On a reply that finishes its turn: that turn's end. */
   end?: EntryOf<"turnEnd">;
+  /** On a failed turn's end: the report that follows gives the reason. */
+  isExplained?: boolean;
 }
 
 function isShown(entry: Entry): boolean {
@@ -45,6 +47,10 @@ export function rowsOf(entries: Entry[]): Row[] {
     }
     if (entry.kind === "turnEnd" && entry.outcome === "failed" && entry.error) {
       for (let last = rows.at(-1); last && repeats(last.entry, entry.error.message); last = rows.at(-1)) rows.pop();
+    }
+    const before = rows.at(-1);
+    if (entry.kind === "report" && before?.entry.kind === "turnEnd" && before.entry.error) {
+      before.isExplained = entry.report.headline.includes(before.entry.error.message);
     }
     // Of a run of failed requests only the last is shown, and not even that once the failed turn says the same.
     const supersedes = entry.kind === "failedRequest" || (entry.kind === "turnEnd" && entry.outcome === "failed");
