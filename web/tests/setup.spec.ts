@@ -57,6 +57,17 @@ test("a wrong address or key is said in the page's terms and in view, and a corr
   await expect(app.button("Model: custom/sage-mini")).toBeVisible();
 });
 
+test("a model that a local server passes on is marked in both lists", async ({ app, page, other }) => {
+  other.listed = ["sage-mini", "sage-cloud"];
+  const marked = page.getByRole("option", { name: "runs remotely" });
+  await addProvider(app);
+  await connect(app, other.url);
+  await expect(marked).toHaveText(/sage-cloud/);
+  await pick(app, "sage-mini");
+  await app.button("Model: custom/sage-mini").click();
+  await expect(marked).toHaveText(/sage-cloud/);
+});
+
 test("a reload keeps the provider and the address, and the key is never stored", async ({ app, page, other }) => {
   other.key = "dummy-right";
   await addProvider(app);

@@ -20,6 +20,8 @@ pub struct SetupResult {
     pub base_url: Option<String>,
     /// The provider's models.
     pub models: Vec<String>,
+    /// Those of `models` that a local server passes on to a remote one.
+    pub remote_models: Vec<String>,
     /// What was saved and where, if a model was chosen.
     pub saved: Option<String>,
 }
@@ -52,11 +54,13 @@ impl Host {
             provider,
             base_url,
             models,
+            remote_models,
         } = providers.try_out(&choice).await?;
         let mut result = SetupResult {
             provider: provider.clone(),
             base_url: base_url.clone(),
             models,
+            remote_models,
             saved: None,
         };
         let Some(model) = tidy(choice.model) else {

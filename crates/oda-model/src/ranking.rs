@@ -30,6 +30,11 @@ impl Listed {
     }
 }
 
+pub(crate) fn remote_ids(models: &[Listed]) -> Vec<String> {
+    let remote = models.iter().filter(|model| model.is_remote);
+    remote.map(|model| model.id.clone()).collect()
+}
+
 /// Parts of the ids of listed models that cannot hold a chat.
 #[rustfmt::skip]
 const NOT_FOR_CHAT: [&str; 16] = [

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use crate::http::Endpoint;
 use crate::preset::{GGUF, PRESETS};
 use crate::provider::Provider;
-use crate::ranking::{Listed, rank};
+use crate::ranking::{Listed, rank, remote_ids};
 use crate::{Providers, gguf, probe};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
@@ -83,11 +83,7 @@ impl Providers {
                     }
                 }),
             ready: problem.is_none(),
-            remote_models: models
-                .iter()
-                .filter(|model| model.is_remote)
-                .map(|model| model.id.clone())
-                .collect(),
+            remote_models: remote_ids(&models),
             models: models.into_iter().map(|model| model.id).collect(),
             problem,
         }

@@ -12,6 +12,7 @@ use crate::conversation::send_test_request;
 use crate::http::Endpoint;
 use crate::preset::GGUF;
 use crate::provider::{Provider, base_url};
+use crate::ranking::{Listed, remote_ids};
 use crate::setup::ranked_models;
 use crate::{Model, ProviderConfig, Providers, gguf, keys};
 
@@ -42,6 +43,7 @@ pub struct Tried {
     /// As it was found to work, if one was entered.
     pub base_url: Option<String>,
     pub models: Vec<String>,
+    pub remote_models: Vec<String>,
 }
 
 fn non_blank(field: &Option<String>) -> Option<&str> {
@@ -85,19 +87,19 @@ impl Providers {
                 (provider, endpoint)
             }
         };
-        let mut models = ranked_models(&provider, &endpoint)
-            .await
-            .map(|models| models.into_iter().map(|model| model.id).collect());
+        let mut models = ranked_models(&provider, &endpoint).await;
         let base_url = entered.map(|_| endpoint.base.as_str().trim_end_matches('/').to_owned());
         if let Some(id) = id {
             test(&Model::new(&provider, endpoint, id, &self.catalog, &|_| {}).await).await?;
             // Some servers answer requests but list nothing.
-            models = models.or_else(|_| Ok(vec![id.to_owned()]));
+            models = models.or_else(|_| Ok(vec![Listed::named(id)]));
         }
+        let models = models?;
         Ok(Tried {
             provider: provider.name,
             base_url,
-            models: models?,
+            remote_models: remote_ids(&models),
+            models: models.into_iter().map(|model| model.id).collect(),
         })
     }
 
@@ -136,6 +138,7 @@ impl Providers {
             provider: GGUF.to_owned(),
             base_url: None,
             models: self.gguf_models()?,
+            remote_models: Vec::new(),
         })
     }
 
@@ -164,7 +167,7 @@ impl Providers {
     ) -> Result<(Provider, Endpoint), Refusal> {
         let known = self.provider(name).ok();
         let meant = meant_by(url);
-        let is_own = |url: &&Url| {
+        let is_known = |url: &&Url| {
             known.is_some_and(|known| {
                 known.addresses.contains(url)
                     || known
@@ -172,7 +175,7 @@ impl Providers {
                         .is_some_and(|preset| preset.has_address(url.as_str()))
             })
         };
-        if let Some(own) = meant.iter().find(is_own) {
+        if let Some(own) = meant.iter().find(is_known) {
             return self.at_address(name, own, choice).await;
         }
         let mut wants_key = None;

@@ -121,14 +121,24 @@ pub async fn set_up(host: &Host, arguments: SetupArgs) -> Ending {
         Some(model) => model.to_owned(),
         None => {
             let SetupResult {
-                provider, models, ..
+                provider,
+                models,
+                remote_models,
+                ..
             } = host.set_up(choice(None)).await?;
             if !interactive {
                 say_models(&provider, &models)?;
                 return Err(Refusal::invalid("name one of these models to save it").into());
             }
-            let rows = models.into_iter().map(|id| (id, String::new())).collect();
-            pick("model", rows)?
+            let row = |id: String| {
+                let about = if remote_models.contains(&id) {
+                    "runs remotely"
+                } else {
+                    ""
+                };
+                (id, about.to_owned())
+            };
+            pick("model", models.into_iter().map(row).collect())?
         }
     };
     show_start(host);

@@ -46,6 +46,7 @@ export function Connect({ listing, purpose }: { listing: Listing; purpose: Model
   // A key is never put in the browser's storage.
   const [key, setKey] = useState("");
   const [models, setModels] = useState(ready ? listing.models : undefined);
+  const [remote, setRemote] = useState(listing.remoteModels);
   const [hasTried, setHasTried] = useState(false);
   const { running, failure, start, cancel } = useTrial();
   const starting = useStarting(running?.model !== undefined);
@@ -63,6 +64,7 @@ export function Connect({ listing, purpose }: { listing: Listing; purpose: Model
       setModels(undefined);
       const found = await api.setup(choiceOf(entered), signal);
       setModels(found.models);
+      setRemote(found.remoteModels);
       if (found.baseUrl) setAddress(found.baseUrl);
     });
   const choose = (id: string): void =>
@@ -99,7 +101,7 @@ export function Connect({ listing, purpose }: { listing: Listing; purpose: Model
           <Problem>{failure.message}</Problem>
         </div>
       )}
-      {shown && <Models models={shown} remote={listing.remoteModels} testing={running?.model} choose={choose} />}
+      {shown && <Models models={shown} remote={remote} testing={running?.model} choose={choose} />}
       {running && (
         <div ref={reveal} className="buttons">
           <p className="remark grow" role="status">
