@@ -1,5 +1,6 @@
 //! Taking in what a user sends: a `/goal` command, or a message whose files are stored first.
 
+use jiff::tz::{TimeZone, TimeZoneDatabase};
 use oda_core::text::{is_blank, one_line};
 use oda_core::{
     Attachment, Command, GoalCommand, Image, MessageId, Mode, Part, Refusal, UserMessage,
@@ -155,11 +156,14 @@ fn attach(
     })
 }
 
+/// From the program's own rules, as a look-up in the system's would first walk all of their folders.
+pub(crate) fn time_zone(name: &str) -> Option<TimeZone> {
+    TimeZoneDatabase::bundled().get(name).ok()
+}
+
 /// The time now, as a clock in `zone` shows it.
 pub(crate) fn stamp(zone: Option<&str>) -> String {
-    let zone = zone
-        .and_then(|name| jiff::tz::TimeZone::get(name).ok())
-        .unwrap_or(jiff::tz::TimeZone::UTC);
+    let zone = zone.and_then(time_zone).unwrap_or(TimeZone::UTC);
     jiff::Timestamp::now()
         .to_zoned_datetime(zone)
         .strftime("%a %Y-%m-%d %H:%M")

@@ -224,8 +224,9 @@ impl Host {
         let name = zone
             .or_else(crate::local_time_zone)
             .unwrap_or_else(|| "UTC".to_owned());
-        let zone = jiff::tz::TimeZone::get(&name)
-            .map_err(|_| Refusal::invalid("the zone must be UTC or an IANA Area/Location name"))?;
+        let zone = crate::draft::time_zone(&name).ok_or_else(|| {
+            Refusal::invalid("the zone must be UTC or an IANA Area/Location name")
+        })?;
         let index = self.index.clone();
         blocking(move || lock(&index).spending(&zone)).await
     }

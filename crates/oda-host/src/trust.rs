@@ -68,9 +68,10 @@ impl Services {
             return (all, notices);
         }
         let mark = self.marks(header).trusted;
-        if holds(&mark, &project.code()) {
+        let code = project.code();
+        if holds(&mark, &code) {
             all.add(project);
-        } else if !holds(&mark, &declined(&project.code())) {
+        } else if !holds(&mark, &declined(&code)) {
             let what = [
                 (project.hooks.len(), "hook"),
                 (project.mcp.len(), "MCP server"),

@@ -16,6 +16,7 @@ use rustix::net::{
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_with::{FromInto, serde_as};
 
 use super::platform::SEND_FLAGS;
 use crate::guards::Guards;
@@ -51,15 +52,39 @@ pub enum BrokerRequest {
 }
 
 /// Asks a runner to start a program. Its stdin, stdout and stderr are attached.
+#[serde_as]
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Spawn {
     pub program: OsString,
     pub arguments: Vec<String>,
     pub cwd: OsString,
     /// Added to the supervisor's environment.
+    #[serde_as(as = "Vec<(_, FromInto<VariableValue>)>")]
     pub variables: Vec<(String, OsString)>,
     /// Its stdin is a terminal, which it gets as its own, in a new session.
     pub has_terminal: bool,
+}
+
+/// An `OsString` as it is would be sent as one number for each byte.
+#[derive(Serialize, Deserialize)]
+enum VariableValue {
+    Text(String),
+    Bytes(OsString),
+}
+
+impl From<OsString> for VariableValue {
+    fn from(value: OsString) -> Self {
+        value.into_string().map_or_else(Self::Bytes, Self::Text)
+    }
+}
+
+impl From<VariableValue> for OsString {
+    fn from(value: VariableValue) -> Self {
+        match value {
+            VariableValue::Text(text) => text.into(),
+            VariableValue::Bytes(bytes) => bytes,
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -191,4 +216,29 @@ pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<(T, V
         }
     }
     Ok((serde_json::from_slice(&line)?, descriptors))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::ffi::OsStringExt;
+
+    use super::*;
+
+    #[test]
+    fn variables_arrive_whole_whether_or_not_they_are_text() {
+        let spawn = Spawn {
+            program: "bash".into(),
+            arguments: Vec::new(),
+            cwd: "/".into(),
+            variables: vec![
+                ("TEXT".to_owned(), "caf\u{e9}\n".into()),
+                ("LATIN".to_owned(), OsString::from_vec(b"caf\xe9".into())),
+            ],
+            has_terminal: false,
+        };
+        let (sender, receiver) = UnixStream::pair().expect("sockets");
+        send(&sender, &spawn).expect("it is sent");
+        let (received, _) = receive::<Spawn>(&receiver).expect("it arrives");
+        assert_eq!(received.variables, spawn.variables);
+    }
 }

@@ -238,11 +238,9 @@ fn named_scripts(places: &Places, options: &Options) -> Vec<PathBuf> {
         files.extend(files_named_by(words, &[&start], variables));
     }
     files.retain(|path| path.is_file());
-    files.extend(files_named_in(
-        options.notify_command.as_deref().unwrap_or_default(),
-        &[&options.config_dir],
-        variables,
-    ));
+    if let Some(command) = &options.notify_command {
+        files.extend(files_named_in(command, &[&options.config_dir], variables));
+    }
     files.extend(options.guarded_files.iter().cloned());
     files
 }

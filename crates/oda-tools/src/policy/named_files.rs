@@ -1,6 +1,7 @@
 //! The files that a command may run, judged by its words alone. Naming too many does little harm.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use regex::Regex;
 
@@ -9,12 +10,14 @@ use crate::Variables;
 /// A command can change to each folder that it names, and later words are looked for in all of them.
 const MAX_FOLDERS: usize = 16;
 
+/// What a command writes to is no script of its own.
+static OUTPUTS: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#">+\s*("[^"]*"|'[^']*'|[^\s;&|"'])+"#).expect("the pattern is fixed")
+});
+
 /// The files that a shell command names, if it runs in one of `folders`, or a variable holds one.
 pub fn files_named_in(command: &str, folders: &[&Path], variables: &Variables) -> Vec<PathBuf> {
-    // What a command writes to is no script of its own.
-    let outputs =
-        Regex::new(r#">+\s*("[^"]*"|'[^']*'|[^\s;&|"'])+"#).expect("the pattern is fixed");
-    let command = outputs.replace_all(command, " ");
+    let command = OUTPUTS.replace_all(command, " ");
     let words = shlex::split(&command).unwrap_or_else(|| vec![command.into_owned()]);
     files_named_by(&words, folders, variables)
 }
