@@ -15,7 +15,8 @@ use oda_testkit::Computer;
 
 type Part = fn(&Path);
 
-const PARTS: [(&str, Part); 12] = [
+const PARTS: [(&str, Part); 13] = [
+    ("app", speed::app),
     ("turns", speed::turns),
     ("extremes", speed::extremes),
     ("latency", speed::latency),

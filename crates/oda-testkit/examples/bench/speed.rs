@@ -39,12 +39,11 @@ pub struct Turn {
     proportional_mib: f64,
 }
 
-/// One `oda run` of `steps` commands.
-pub fn turn(oda: &Computer, arguments: &[&str], steps: usize) -> Turn {
+/// Has the model run `steps` commands, and then wait at `gate`. Gives the time of each request.
+fn script_steps(oda: &Computer, steps: usize, gate: &Gate) -> mpsc::Receiver<Instant> {
     let (sender, arrivals) = mpsc::channel();
-    let gate = Gate::default();
     let mut count = 0;
-    let last = Answer::say("done").held(&gate);
+    let last = Answer::say("done").held(gate);
     oda.model.otherwise(move |_| {
         count += 1;
         sender.send(Instant::now()).expect("the benchmark listens");
@@ -54,6 +53,20 @@ pub fn turn(oda: &Computer, arguments: &[&str], steps: usize) -> Turn {
             last.clone()
         }
     });
+    arrivals
+}
+
+fn ms_between_each(times: &[Instant]) -> Vec<f64> {
+    times
+        .windows(2)
+        .map(|pair| ms_between(pair[0], pair[1]))
+        .collect()
+}
+
+/// One `oda run` of `steps` commands.
+pub fn turn(oda: &Computer, arguments: &[&str], steps: usize) -> Turn {
+    let gate = Gate::default();
+    let arrivals = script_steps(oda, steps, &gate);
     let start = Instant::now();
     let mut running = oda.start(&[&["run"], arguments, &["go"]].concat());
     let arrivals: Vec<_> = arrivals.iter().take(steps + 1).collect();
@@ -64,13 +77,9 @@ pub fn turn(oda: &Computer, arguments: &[&str], steps: usize) -> Turn {
         running.exit_code() == Some(0)
             && oda.model.last().text().matches("a line of").count() >= steps
     );
-    let steps_ms = arrivals
-        .windows(2)
-        .map(|pair| ms_between(pair[0], pair[1]))
-        .collect();
     Turn {
         launch_ms: ms_between(start, arrivals[0]),
-        steps_ms,
+        steps_ms: ms_between_each(&arrivals),
         peak_mib,
         proportional_mib,
     }
@@ -123,6 +132,43 @@ pub fn turns(program: &Path) {
         "size of the program",
         fs::metadata(program).expect("the program").len() as f64 / 1e6,
         "MB",
+    );
+}
+
+/// The same steps as the page has them run: through the server, with a reader on the chat's events.
+pub fn app(program: &Path) {
+    let oda = with_window(program, 100_000_000);
+    write_text(&oda);
+    let launches = (0..21).map(|_| {
+        let start = Instant::now();
+        let server = oda.serve();
+        server.get("/sessions");
+        ms_between(start, Instant::now())
+    });
+    report(
+        "launch to the server's first answer",
+        median(launches),
+        "ms",
+    );
+
+    let gate = Gate::default();
+    let arrivals = script_steps(&oda, 200, &gate);
+    let server = oda.serve();
+    let chat = server.new_chat();
+    let mut events = server.events(&chat, "0");
+    let reader = std::thread::spawn(move || {
+        events.any(|event| event["entries"][0]["outcome"] == "completed")
+    });
+    server.say(&chat, "go");
+    let arrivals: Vec<_> = arrivals.iter().take(201).collect();
+    let proportional_mib = memory::proportional_mib(server.process.id());
+    gate.open();
+    assert!(reader.join().expect("the reader ends"));
+    report("step, over 200", median(ms_between_each(&arrivals)), "ms");
+    report(
+        "memory at the end, shared pages counted once",
+        proportional_mib,
+        "MiB",
     );
 }
 
