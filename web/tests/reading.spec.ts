@@ -134,3 +134,25 @@ test("search finds words in the middle of an output, in a written file and acros
     await expect.poll(() => showsMatch(page), text).toBe(true);
   }
 });
+
+test("a chat stays at its end when it shrinks and grows within one frame", async ({ app, page, model }) => {
+  await page.clock.install();
+  model.reply(say(`${"A paragraph.\n\n".repeat(60)}Done.`));
+  await app.send("Write at length");
+  await app.finished("Done.");
+  await expect(app.log.locator(".column")).toHaveCSS("opacity", "1");
+  // For a moment after it opens, a chat follows its end whatever moves it.
+  await page.clock.fastForward(1000);
+  const pad = (heights: number[]): Promise<void> =>
+    app.log.locator(".column").evaluate((column, heights) => {
+      for (const height of heights) {
+        column.style.paddingBottom = `${height}px`;
+        column.getBoundingClientRect();
+      }
+    }, heights);
+  const toEnd = (): Promise<number> => app.log.evaluate((box) => box.scrollHeight - box.clientHeight - box.scrollTop);
+  await pad([200]);
+  await expect.poll(toEnd).toBeLessThan(2);
+  await pad([0, 400]);
+  await expect.poll(toEnd).toBeLessThan(2);
+});

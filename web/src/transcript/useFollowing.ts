@@ -6,6 +6,7 @@ import { onSend } from "../state/send";
 const NEAR_PX = 32;
 const MAX_SETTLING_FRAMES = 8;
 const FOLDING_MS = 500;
+const AFTER_INPUT_MS = 500;
 
 export interface Following {
   scroller: RefObject<HTMLDivElement | null>;
@@ -63,9 +64,13 @@ export function useFollowing(foldKey: string | undefined): Following {
     const [box, inner] = [scroller.current, content.current];
     if (!box || !inner) return;
     let last = { top: 0, range: 0 };
+    let lastInput = -Infinity;
     const check = (): void => {
       const [top, range] = [box.scrollTop, box.scrollHeight - box.clientHeight];
-      const movedUp = top < last.top && range >= last.range && performance.now() > foldingUntil.current;
+      const now = performance.now();
+      // Content that shrinks moves the box up too, and can have grown again by now.
+      const mayBeUser = range === last.range || (range > last.range && now < lastInput + AFTER_INPUT_MS);
+      const movedUp = top < last.top && mayBeUser && now > foldingUntil.current;
       if (movedUp && range - top > 2) following.current = false;
       else if (range - top <= (top > last.top ? NEAR_PX : 2)) following.current = true;
       if (following.current) box.scrollTo(0, range);
@@ -80,6 +85,10 @@ export function useFollowing(foldKey: string | undefined): Following {
       const opened = line.closest(".call, .reasoning, li");
       requestAnimationFrame(() => requestAnimationFrame(() => opened?.scrollIntoView({ block: "nearest" })));
     };
+    const onInput = (): void => {
+      foldingUntil.current = 0;
+      lastInput = performance.now();
+    };
     const resizes = new ResizeObserver(check);
     resizes.observe(box);
     resizes.observe(inner);
@@ -87,9 +96,7 @@ export function useFollowing(foldKey: string | undefined): Following {
     const options = { signal: closed.signal, passive: true };
     box.addEventListener("scroll", check, options);
     box.addEventListener("click", onClick, options);
-    for (const input of ["wheel", "pointerdown", "keydown"]) {
-      box.addEventListener(input, () => (foldingUntil.current = 0), options);
-    }
+    for (const input of ["wheel", "pointerdown", "keydown"]) box.addEventListener(input, onInput, options);
     onSend.addEventListener("send", follow, options);
     return () => {
       resizes.disconnect();
