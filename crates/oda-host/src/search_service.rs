@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use oda_core::text::one_line;
+use oda_core::text::{one_line, root_cause};
 use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -92,8 +92,12 @@ impl SearchConfig {
     }
 
     pub(crate) async fn search(&self, query: &str) -> Result<String, String> {
-        let failed =
-            |error: reqwest::Error| format!("the search service failed: {}", error.without_url());
+        let failed = |error: reqwest::Error| {
+            format!(
+                "the search service failed: {}",
+                root_cause(&error.without_url())
+            )
+        };
         let (mut url, key) = (self.address()?, self.key());
         if let (Some(variable), None) = (self.key_variable(), &key) {
             return Err(format!(

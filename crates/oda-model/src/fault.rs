@@ -1,9 +1,9 @@
 //! The one reader of errors: what a provider said, in whatever shape, and whether trying again can help.
 
 use std::borrow::Cow;
-use std::error::Error;
 use std::time::Duration;
 
+use oda_core::text::root_cause;
 use oda_core::{Cause, ModelErrorKind};
 use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
@@ -246,13 +246,6 @@ impl Fault {
 
 fn contains_any(text: &str, needles: &[&str]) -> bool {
     needles.iter().any(|needle| text.contains(needle))
-}
-
-fn root_cause(mut error: &dyn Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error.to_string()
 }
 
 /// Decides what kind of failure an error's body describes. `status` is None for an error within a stream.

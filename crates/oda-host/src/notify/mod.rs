@@ -6,7 +6,7 @@ mod program;
 
 use std::time::Duration;
 
-use oda_core::text::{escape_hidden, one_line};
+use oda_core::text::{escape_hidden, one_line, root_cause};
 use oda_core::{Attention, ChatId, View};
 use reqwest::{RequestBuilder, StatusCode, Url};
 use serde::{Deserialize, Serialize};
@@ -212,7 +212,7 @@ async fn send(request: RequestBuilder) -> Result<(), Undelivered> {
     let unreachable = |error: reqwest::Error| {
         Undelivered::InDoubt(format!(
             "the server did not answer: {}",
-            error.without_url()
+            root_cause(&error.without_url())
         ))
     };
     let status = request.send().await.map_err(unreachable)?.status();

@@ -24,6 +24,7 @@ use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::task::JoinSet;
 
 use super::Tokens;
+use super::failure::{self, NeedsSignIn};
 use crate::os::Spawn;
 use crate::output::{Capture, Pipe};
 use crate::policy::{real, trusted_search_path};
@@ -69,31 +70,6 @@ pub struct Connection {
     pub service: Service,
     /// The task that owns the processes.
     watcher: JoinSet<()>,
-}
-
-#[derive(Debug)]
-pub struct NeedsSignIn;
-
-impl std::fmt::Display for NeedsSignIn {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str("it needs a sign-in")
-    }
-}
-
-impl std::error::Error for NeedsSignIn {}
-
-impl NeedsSignIn {
-    pub fn or_other(error: rmcp::ServiceError) -> io::Error {
-        if error.is_authorization_required() {
-            io::Error::other(Self)
-        } else {
-            io::Error::other(error)
-        }
-    }
-
-    pub fn is_cause_of(error: &io::Error) -> bool {
-        error.get_ref().is_some_and(|cause| cause.is::<Self>())
-    }
 }
 
 /// How a server is first spoken to.
@@ -220,13 +196,7 @@ async fn greet<E: std::error::Error + Send + Sync + 'static, A>(
         ),
     };
     let served = serve_client_with_lifecycle(client, transport, lifecycle).await;
-    served.map_err(|error| {
-        if error.is_authorization_required() {
-            io::Error::other(NeedsSignIn)
-        } else {
-            io::Error::other(error)
-        }
-    })
+    served.map_err(failure::of_greeting)
 }
 
 async fn greet_over_http(

@@ -1,6 +1,7 @@
 //! The tools of MCP servers. A server that is slow or dead gives a notice or a tool error, never a hung chat.
 
 mod connection;
+mod failure;
 mod listing;
 mod mend;
 mod result;

@@ -12,7 +12,8 @@ use serde_json::Value;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::connection::{Connection, NeedsSignIn, Stderr};
+use super::connection::{Connection, Stderr};
+use super::failure::{self, NeedsSignIn};
 use super::listing::{Listing, McpTool, list_tools};
 use super::result;
 use crate::workspace::Workspace;
@@ -166,7 +167,7 @@ impl Server {
             } else {
                 Ok(Vec::new())
             };
-            Ok((connection, tools.map_err(NeedsSignIn::or_other)?))
+            Ok((connection, tools.map_err(failure::of_request)?))
         };
         let late = |_| {
             Err(std::io::Error::other(format!(
@@ -236,7 +237,7 @@ impl McpCall {
                 Ok(Err(error)) => {
                     let problem = format!(
                         "failed during the call, which may have had effects: {}",
-                        server.describe(error)
+                        server.describe(failure::of_request(error))
                     );
                     match &lock(&server.status).stderr {
                         Some(stderr) => Err(stderr.explain(problem)),

@@ -157,6 +157,10 @@ async fn a_server_that_cannot_start_is_a_notice_and_leaves_no_process() {
         ..command(&["bash", "-c", &format!("{STUBBORN}; sleep 60")])
     };
     let url = Some(format!(" {}/hush/mcp?token=hush é", hanging_up().0));
+    // Bound but not listening, so nobody else can take the port.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let closed = socket.local_addr().unwrap();
     let servers = [
         (McpConfig::default(), "either command or url"),
         (command(&["no-such-program"]), "was not found"),
@@ -169,7 +173,14 @@ async fn a_server_that_cannot_start_is_a_notice_and_leaves_no_process() {
                 url,
                 ..Default::default()
             },
-            "not available",
+            "its connection failed: ",
+        ),
+        (
+            McpConfig {
+                url: Some(format!("http://{closed}/hush")),
+                ..Default::default()
+            },
+            "it cannot be reached: Connection refused",
         ),
         (
             McpConfig {
@@ -186,7 +197,7 @@ async fn a_server_that_cannot_start_is_a_notice_and_leaves_no_process() {
         .map(|(index, (config, _))| (index.to_string(), config.clone()));
     let chat = Chat::with(Full, |options| options.mcp = configs.collect());
     let prepared = chat.tools.prepare(Full).await;
-    assert_eq!((prepared.tools.len(), prepared.notices.len()), (9, 6));
+    assert_eq!((prepared.tools.len(), prepared.notices.len()), (9, 7));
     for (notice, (_, words)) in prepared.notices.iter().zip(servers) {
         assert!(
             notice.message.contains(words) && !notice.message.contains("hush"),
