@@ -8,11 +8,12 @@ use std::{env, fs, io};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
+/// The build must write nothing among these, or cargo would run it again each time.
 const SOURCES: [&str; 6] = [
     "src",
     "public",
     "index.html",
-    "openapi.json",
+    "package.json",
     "package-lock.json",
     "vite.config.ts",
 ];
