@@ -61,9 +61,10 @@ pub fn proportional_mib(process: u32) -> f64 {
     sum_mib(process, "smaps_rollup", "\nPss:")
 }
 
-/// The time that a process's threads have spent on a core.
+/// The time that a process has spent on a core, to 10 ms. Threads that have ended count too.
 pub fn cpu_ms(process: u32) -> f64 {
-    let stats = read_of_threads(process, "schedstat");
-    let total_ns: f64 = stats.iter().filter_map(|stat| first_number(stat)).sum();
-    total_ns / 1e6
+    let stat = fs::read_to_string(format!("/proc/{process}/stat")).expect("the process lives");
+    let (_, after_name) = stat.rsplit_once(')').expect("a name");
+    let user_and_system = after_name.split_whitespace().skip(11).take(2);
+    10.0 * user_and_system.filter_map(first_number).sum::<f64>()
 }
