@@ -1,7 +1,6 @@
 //! Chats as wholes: listing, making, naming, branching and removing them.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use axum::Json;
 use axum::http::StatusCode;
@@ -9,27 +8,16 @@ use oda_core::{ChatId, Command, Seq, Settings, Summary, View};
 use oda_host::{ChatHandle, Salvaged};
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::State;
-use crate::App;
+use super::table::routes;
 use crate::error::ApiResult;
 use crate::extract::{Body, Chat, Path, Query};
 
-pub(super) fn routes() -> OpenApiRouter<Arc<App>> {
-    OpenApiRouter::new()
-        .routes(routes!(list, create))
-        .routes(routes!(search))
-        .routes(routes!(view, rename, delete))
-        .routes(routes!(configure))
-        .routes(routes!(seen))
-        .routes(routes!(join))
-        .routes(routes!(branch))
-        .routes(routes!(salvage))
-        .routes(routes!(archive))
-        .routes(routes!(unarchive))
-}
+routes!(
+    list, create, search, view, rename, delete, configure, seen, join, branch, salvage, archive,
+    unarchive
+);
 
 /// Carries out a command and answers with the view after it.
 pub(super) async fn run_command(chat: &ChatHandle, command: Command) -> ApiResult<Json<View>> {

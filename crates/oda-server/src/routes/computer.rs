@@ -2,7 +2,6 @@
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
@@ -13,10 +12,9 @@ use oda_core::{
 use oda_host::{Choice, Finding, Listing, SetupResult, blocking};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::State;
+use super::table::routes;
 use crate::App;
 use crate::error::ApiResult;
 use crate::extract::{Body, Query};
@@ -26,18 +24,17 @@ const MAX_PATHS: usize = 50;
 /// How long `/info` waits for the search for a model. A local model's start is reported instead of awaited.
 const FIND_MODEL_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(super) fn routes() -> OpenApiRouter<Arc<App>> {
-    OpenApiRouter::new()
-        .routes(routes!(info))
-        .routes(routes!(models))
-        .routes(routes!(set_up))
-        .routes(routes!(save_defaults))
-        .routes(routes!(doctor))
-        .routes(routes!(test_notifications))
-        .routes(routes!(folders))
-        .routes(routes!(paths))
-        .routes(routes!(commands))
-}
+routes!(
+    info,
+    models,
+    set_up,
+    save_defaults,
+    doctor,
+    test_notifications,
+    folders,
+    paths,
+    commands
+);
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]

@@ -1,7 +1,5 @@
 //! A chat's folder: its changes, taking them back, and its worktree.
 
-use std::sync::Arc;
-
 use axum::Json;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
@@ -11,29 +9,26 @@ use oda_core::{
 use oda_host::{ChangeQuery, ChatHandle, FileSide, Prompt};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::State;
 use super::reading::{AS_DOWNLOAD, download};
-use crate::App;
+use super::table::routes;
 use crate::error::ApiResult;
 use crate::extract::{Body, Chat, Path, Query};
 
-pub(super) fn routes() -> OpenApiRouter<Arc<App>> {
-    OpenApiRouter::new()
-        .routes(routes!(changes))
-        .routes(routes!(diff))
-        .routes(routes!(content))
-        .routes(routes!(undo))
-        .routes(routes!(redo))
-        .routes(routes!(rewind))
-        .routes(routes!(merge))
-        .routes(routes!(resolve))
-        .routes(routes!(remove_worktree))
-        .routes(routes!(folder_work))
-        .routes(routes!(checkpoints))
-}
+routes!(
+    changes,
+    diff,
+    content,
+    undo,
+    redo,
+    rewind,
+    merge,
+    resolve,
+    remove_worktree,
+    folder_work,
+    checkpoints
+);
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]

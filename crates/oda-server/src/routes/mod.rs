@@ -2,21 +2,22 @@
 
 mod chats;
 mod computer;
+mod description;
 mod engines;
 mod folder;
 mod reading;
 mod settings;
+mod table;
 mod work;
 
 use std::sync::Arc;
 
-use axum::{Json, Router};
+use axum::Router;
 use oda_core::Event;
 use oda_host::{Format, ListEvent};
+use utoipa::OpenApi as _;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{ContentBuilder, OpenApi, Ref, ResponseBuilder};
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 pub(crate) use self::engines::between_engines;
 use crate::App;
@@ -32,24 +33,26 @@ type State = axum::extract::State<Arc<App>>;
 )]
 struct ApiDoc;
 
-fn api() -> OpenApiRouter<Arc<App>> {
-    let routes = OpenApiRouter::new().routes(routes!(document));
-    let routes = routes
-        .merge(chats::routes())
-        .merge(work::routes())
-        .merge(reading::routes())
-        .merge(folder::routes())
-        .merge(computer::routes())
-        .merge(settings::routes());
-    OpenApiRouter::with_openapi(<ApiDoc as utoipa::OpenApi>::openapi()).nest("/api", routes)
-}
-
 pub(crate) fn router() -> Router<Arc<App>> {
-    api().into()
+    let routes = description::router()
+        .merge(chats::router())
+        .merge(work::router())
+        .merge(reading::router())
+        .merge(folder::router())
+        .merge(computer::router())
+        .merge(settings::router());
+    Router::new().nest("/api", routes)
 }
 
 pub fn openapi() -> OpenApi {
-    let mut document = api().into_openapi();
+    let routes = description::Document::openapi()
+        .merge_from(chats::Document::openapi())
+        .merge_from(work::Document::openapi())
+        .merge_from(reading::Document::openapi())
+        .merge_from(folder::Document::openapi())
+        .merge_from(computer::Document::openapi())
+        .merge_from(settings::Document::openapi());
+    let mut document = ApiDoc::openapi().nest("/api", routes);
     document.info.license = None;
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document
@@ -73,15 +76,10 @@ pub fn openapi() -> OpenApi {
         ];
         for method in methods {
             let Some(operation) = method else { continue };
+            operation.tags = None;
             let responses = &mut operation.responses.responses;
             responses.insert("default".to_owned(), refusal.clone().into());
         }
     }
     document
-}
-
-/// This document.
-#[utoipa::path(get, path = "/openapi.json", responses((status = OK, body = Object)))]
-async fn document() -> Json<OpenApi> {
-    Json(openapi())
 }

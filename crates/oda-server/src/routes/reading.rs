@@ -1,7 +1,6 @@
 //! Reading chats: pages of the transcript, event streams, exports and stored files.
 
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
@@ -16,10 +15,9 @@ use serde::{Deserialize, Serialize};
 use tokio::io::DuplexStream;
 use tokio_util::io::{ReaderStream, SyncIoBridge};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::State;
+use super::table::routes;
 use crate::App;
 use crate::error::ApiResult;
 use crate::extract::{Chat, Path, Query};
@@ -27,15 +25,7 @@ use crate::extract::{Chat, Path, Query};
 /// Lets a page tell a lost server from a quiet one within two seconds.
 const HEARTBEAT: Duration = Duration::from_secs(1);
 
-pub(super) fn routes() -> OpenApiRouter<Arc<App>> {
-    OpenApiRouter::new()
-        .routes(routes!(transcript))
-        .routes(routes!(events))
-        .routes(routes!(list_events))
-        .routes(routes!(report))
-        .routes(routes!(export))
-        .routes(routes!(file))
-}
+routes!(transcript, events, list_events, report, export, file);
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]

@@ -1,7 +1,6 @@
 //! What an app's settings show and change, beyond the defaults of new chats.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use axum::Json;
 use oda_core::{Refusal, Settings};
@@ -9,26 +8,25 @@ use oda_host::{DefaultName, McpConfig, McpServer, Preferences, PreferencesChange
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::State;
 use super::computer::resolve;
-use crate::App;
+use super::table::routes;
 use crate::error::ApiResult;
 use crate::extract::{Body, Path, Query};
 
-pub(super) fn routes() -> OpenApiRouter<Arc<App>> {
-    OpenApiRouter::new()
-        .routes(routes!(preferences, change_preferences))
-        .routes(routes!(forget_default))
-        .routes(routes!(update_prices))
-        .routes(routes!(spending))
-        .routes(routes!(mcp_servers, add_mcp_server))
-        .routes(routes!(remove_mcp_server))
-        .routes(routes!(sign_in))
-        .routes(routes!(sign_out))
-}
+routes!(
+    preferences,
+    change_preferences,
+    forget_default,
+    update_prices,
+    spending,
+    mcp_servers,
+    add_mcp_server,
+    remove_mcp_server,
+    sign_in,
+    sign_out
+);
 
 /// The allowed hosts, the notifications and the fallback model.
 #[utoipa::path(get, path = "/preferences", responses((status = OK, body = Preferences)))]

@@ -2,7 +2,6 @@
 //! goal.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use axum::Json;
 use axum::http::StatusCode;
@@ -14,29 +13,27 @@ use oda_core::{
 use oda_host::{Draft, Upload};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::chats::run_command;
-use crate::App;
+use super::table::routes;
 use crate::error::ApiResult;
 use crate::extract::{Body, Chat, Path};
 
-pub(super) fn routes() -> OpenApiRouter<Arc<App>> {
-    OpenApiRouter::new()
-        .routes(routes!(send))
-        .routes(routes!(edit, remove))
-        .routes(routes!(steer))
-        .routes(routes!(run_queue))
-        .routes(routes!(stop))
-        .routes(routes!(answer))
-        .routes(routes!(allow))
-        .routes(routes!(withdraw))
-        .routes(routes!(end_call))
-        .routes(routes!(job_output))
-        .routes(routes!(end_job))
-        .routes(routes!(change_goal))
-}
+routes!(
+    send,
+    edit,
+    remove,
+    steer,
+    run_queue,
+    stop,
+    answer,
+    allow,
+    withdraw,
+    end_call,
+    job_output,
+    end_job,
+    change_goal
+);
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
